@@ -1,0 +1,1 @@
+"""Types and rules that all of Floodscout shares."""

@@ -1,0 +1,22 @@
+"""Writing that never leaves half a file."""
+
+import os
+from pathlib import Path
+
+import cv2
+
+from floodscout_core.frame import Mask
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """After a kill or a full disk, `path` holds either its old content or the new."""
+    partial = path.with_name(f".{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_png(path: Path, mask: Mask) -> None:
+    write_whole(path, cv2.imencode(".png", mask)[1].tobytes())

@@ -1,0 +1,17 @@
+"""How a node is doing."""
+
+import enum
+from dataclasses import dataclass, field
+
+
+class Level(enum.Enum):
+    OK = enum.auto()
+    WARN = enum.auto()
+    ERROR = enum.auto()
+
+
+@dataclass(frozen=True)
+class Health:
+    level: Level
+    message: str
+    values: dict[str, object] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""What all Floodscout nodes share."""

@@ -1,0 +1,193 @@
+"""The base of every Floodscout node."""
+
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.signals import SignalHandlerOptions
+
+from floodscout_core.errors import InputError
+from floodscout_core.health import Health, Level
+from floodscout_core.memory import keep_freed_memory
+from floodscout_core.ros.parameters import declare, from_ros
+from floodscout_core.schema import NodeSettings, Settings
+
+S = TypeVar("S", bound=Settings)
+
+_LEVELS = {
+    Level.OK: DiagnosticStatus.OK,
+    Level.WARN: DiagnosticStatus.WARN,
+    Level.ERROR: DiagnosticStatus.ERROR,
+}
+_OUTCOMES = {True: TransitionCallbackReturn.SUCCESS, False: TransitionCallbackReturn.FAILURE}
+_MOST_REMEMBERED_FAULTS = 100
+
+
+class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
+    """A lifecycle node with parameters from a schema, and REP 107 diagnostics.
+
+    Subclasses fill in `load`, `start`, `stop`, `unload` and `health`.
+    """
+
+    def __init__(self, name: str, schema: type[S]) -> None:
+        super().__init__(name)
+        self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
+        self._schema = schema
+        self._loaded = self._started = False
+        self.failure = ""
+        """Why the last transition failed."""
+        self._faults: set[str] = set()
+        declare(self, schema)
+        declare(self, NodeSettings)
+        self._read(schema, {})
+        self.autostart = self._read(NodeSettings, {}).autostart
+        self.add_on_set_parameters_callback(self._check_parameters)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.create_timer(1.0, self._publish_diagnostics, clock=self.steady_clock)
+
+    @property
+    def settings(self) -> S:
+        """The parameters' values now."""
+        return self._read(self._schema, {})
+
+    def load(self) -> None:
+        """On configure: load what is heavy, and create publishers. May raise InputError."""
+
+    def start(self) -> None:
+        """On activate: subscribe, and begin to work."""
+
+    def stop(self) -> None:
+        """On deactivate: undo `start`."""
+
+    def unload(self) -> None:
+        """On cleanup: undo `load`."""
+
+    def health(self) -> Health:
+        """Called once a second while the node is active."""
+        return Health(Level.OK, "running")
+
+    def log_fault(self, error: Exception) -> None:
+        """Log each distinct fault once, so that a bad camera cannot flood the log."""
+        message = str(error)
+        if message not in self._faults and len(self._faults) < _MOST_REMEMBERED_FAULTS:
+            self._faults.add(message)
+            self.get_logger().error(f"skipped an input: {_describe(error)}")
+
+    def on_configure(self, state: Any) -> Any:
+        self._loaded = self._attempt(self.load)
+        return _OUTCOMES[self._loaded]
+
+    def on_activate(self, state: Any) -> Any:
+        self._started = self._attempt(self.start)
+        return _OUTCOMES[self._started]
+
+    def _attempt(self, action: Callable[[], None]) -> bool:
+        """rclpy would swallow an exception without a word."""
+        try:
+            action()
+        except Exception as error:
+            self.failure = str(error) or repr(error)
+            self.get_logger().error(_describe(error))
+            return False
+        self.failure = ""
+        return True
+
+    def on_deactivate(self, state: Any) -> Any:
+        if self._started:
+            self._started = False
+            self.stop()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: Any) -> Any:
+        self.on_deactivate(state)
+        if self._loaded:
+            self._loaded = False
+            self.unload()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+    def _read(self, schema: type[Any], changes: dict[str, Any]) -> Any:
+        values = {
+            name: from_ros(spec, changes.get(name, self.get_parameter(name).value))
+            for name, spec in schema.options().items()
+        }
+        return schema(**values)
+
+    def _check_parameters(self, parameters: list[Any]) -> Any:
+        changes = {parameter.name: parameter.value for parameter in parameters}
+        try:
+            self._read(NodeSettings, changes)
+            wanted, current = self._read(self._schema, changes), self.settings
+            for name, spec in self._schema.options().items():
+                changed = getattr(wanted, name) != getattr(current, name)
+                if changed and self._loaded and not spec.live:
+                    raise InputError(f"{name} is read on configure: deactivate and clean up first")
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _publish_diagnostics(self) -> None:
+        if self._started:
+            health = self.health()
+        elif self.failure:
+            health = Health(Level.ERROR, self.failure)
+        else:
+            health = Health(Level.WARN, "inactive" if self._loaded else "unconfigured")
+        status = DiagnosticStatus(
+            level=_LEVELS[health.level],
+            name=self.get_fully_qualified_name().lstrip("/"),
+            message=health.message,
+            hardware_id=self.get_namespace(),
+            values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],
+        )
+        report = DiagnosticArray(status=[status])
+        report.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
+
+
+def _describe(error: Exception) -> str:
+    expected = isinstance(error, InputError | OSError)
+    return str(error) if expected else "".join(traceback.format_exception(error))
+
+
+def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
+    """Spin until SIGINT or SIGTERM. Returns the exit status."""
+    keep_freed_memory()
+    # rclpy's own handlers would close the context under a thread that is still publishing.
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = None
+    try:
+        node = make_node()
+        if node.autostart:
+            for trigger in (node.trigger_configure, node.trigger_activate):
+                if trigger() != TransitionCallbackReturn.SUCCESS:
+                    return 2
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        while not stop.is_set():
+            try:
+                executor.spin_once(timeout_sec=0.2)
+            except Exception as error:  # rclpy raises for a transition that the state forbids
+                node.log_fault(error)
+    except InputError as error:
+        print(f"floodscout: {error}", file=sys.stderr)
+        return 2
+    finally:
+        if node:
+            node.on_cleanup(None)
+            node.destroy_node()
+        rclpy.shutdown()
+    return 0

@@ -1,0 +1,23 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>floodscout_core</name>
+  <version>0.1.0</version>
+  <description>Types, the parameter schema and the node base that all of Floodscout shares.</description>
+  <maintainer email="maintainers@floodscout.invalid">Floodscout maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>cv_bridge</exec_depend>
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>floodscout_msgs</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.16)
+project(floodscout_msgs)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/ClassTable.msg
+  msg/MaskClass.msg
+  msg/Motion.msg
+  msg/Sparsity.msg
+  DEPENDENCIES std_msgs
+)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()
