@@ -1,0 +1,51 @@
+"""A video, a photo or a folder of photos, as a sequence of frames."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from floodscout_core.errors import InputError
+from floodscout_core.frame import Frame
+from floodscout_io.photos import PHOTO_SUFFIXES, list_photos, read_photo
+from floodscout_io.video import Video
+
+
+class Photos:
+    """Iterating yields the readable photos. `problems` then says what was wrong with the rest."""
+
+    def __init__(self, path: Path, photos: list[Path]) -> None:
+        self.path, self.count = path, len(photos)
+        self.problems: list[str] = []
+        self._photos = photos
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.problems = []
+        uses = Counter(name.lower() for path in self._photos for name in (path.stem, path.name))
+        for path in self._photos:
+            try:
+                image = read_photo(path)
+            except InputError as error:
+                self.problems.append(str(error))
+                continue
+            # a.jpg and a.png must not write the same mask.
+            name = path.stem if uses[path.stem.lower()] == 1 else path.name
+            yield Frame(image=image, time_s=None, name=name)
+        if len(self.problems) == self.count:
+            raise InputError(self.problems[0])
+
+
+Footage = Video | Photos
+
+
+def open_footage(source: str | Path) -> Footage:
+    path = Path(source)
+    if path.is_dir():
+        if photos := list_photos(path):
+            return Photos(path, photos)
+        suffixes = ", ".join(sorted(PHOTO_SUFFIXES))
+        raise InputError(f"{path} holds no photos ({suffixes}): give their folder, or one video")
+    if not path.is_file():
+        raise InputError(f"{path} does not exist as a file or folder: check the path")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty: copy it again")
+    return Photos(path, [path]) if path.suffix.lower() in PHOTO_SUFFIXES else Video(path)
