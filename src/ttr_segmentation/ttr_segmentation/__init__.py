@@ -1,0 +1,1 @@
+"""Flood segmentation with Temporal Token Reuse."""

@@ -1,0 +1,78 @@
+"""Weights files: safetensors, with the architecture, classes and training facts as metadata."""
+
+import json
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from floodscout_core.classes import ClassTable
+from floodscout_core.errors import InputError
+from floodscout_core.files import write_whole
+from ttr_segmentation.network import Model, Network
+from ttr_segmentation.working_image import MAX_WORKING_PIXELS, MIN_WORKING_PIXELS
+
+FORMAT = "floodscout-weights"
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parent / "models"
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Kernels are stored in half precision; batch norm statistics need the range of float32."""
+    tensors = {
+        name: (tensor.half() if tensor.ndim == 4 else tensor).cpu().contiguous()
+        for name, tensor in model.network.state_dict().items()
+    }
+    metadata = {
+        "format": FORMAT,
+        "format_version": str(FORMAT_VERSION),
+        "encoder": model.encoder,
+        "classes": model.classes.to_json(),
+        "working_pixels": str(model.working_pixels),
+        "training": json.dumps(model.training),
+    }
+    write_whole(path, safetensors.torch.save(tensors, metadata))
+
+
+def load_model(name_or_file: str | Path = "default") -> Model:
+    """Load a shipped model by name, or a file that `floodscout train` wrote."""
+    shipped = {path.stem: path for path in SHIPPED.glob("*.safetensors")}
+    path = shipped.get(str(name_or_file), Path(name_or_file))
+    remedy = f"give a file from `floodscout train`, or one of: {', '.join(sorted(shipped))}"
+    if not path.is_file():
+        raise InputError(f"there is no model {str(name_or_file)!r}: {remedy}")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is not a whole safetensors file: {remedy}") from error
+    if metadata.get("format") != FORMAT:
+        raise InputError(f"{path} does not hold Floodscout weights: {remedy}")
+    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+        raise InputError(f"{path} has weights format {version!r}: upgrade Floodscout to read it")
+    try:
+        return _build(metadata, safetensors.torch.load_file(path))
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise InputError(f"{path} holds damaged weights ({error}): {remedy}") from error
+
+
+def _build(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> Model:
+    classes = ClassTable.from_json(metadata["classes"])
+    working_pixels = int(metadata["working_pixels"])
+    if not MIN_WORKING_PIXELS <= working_pixels <= MAX_WORKING_PIXELS:
+        raise ValueError(f"a working size of {working_pixels} pixels")
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError("values that are not finite")
+    network = Network(metadata["encoder"], len(classes))
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise ValueError(f"tensors that do not fit {metadata['encoder']}") from error
+    return Model(
+        network=network.eval(),
+        encoder=metadata["encoder"],
+        classes=classes,
+        working_pixels=working_pixels,
+        training=dict(json.loads(metadata["training"])),
+    )

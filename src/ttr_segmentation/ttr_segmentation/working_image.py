@@ -1,0 +1,35 @@
+"""From a frame to what the network takes."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from floodscout_core.frame import Image
+
+SIDE_MULTIPLE = 32
+MIN_WORKING_PIXELS, MAX_WORKING_PIXELS = 64 * 64, 3840 * 2160
+_IMAGENET_MEAN = np.array([123.675, 116.28, 103.53])
+_IMAGENET_STD = np.array([58.395, 57.12, 57.375])
+_NORMALISED = ((np.arange(256)[:, None, None] - _IMAGENET_MEAN) / _IMAGENET_STD).astype(np.float32)
+
+
+def working_size(width: int, height: int, pixels: int) -> tuple[int, int]:
+    """Width and height near the frame's shape, in multiples of 32. Small frames stay small."""
+    scale = min(1.0, math.sqrt(pixels / (width * height))) / SIDE_MULTIPLE
+    columns, rows = (max(2, round(side * scale)) for side in (width, height))
+    return columns * SIDE_MULTIPLE, rows * SIDE_MULTIPLE
+
+
+def shrink(image: Image, size: tuple[int, int]) -> Image:
+    """Resize without aliasing. Exact halvings are many times faster than a general area filter."""
+    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
+        even = image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2]
+        image = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+
+
+def normalise(pixels: Image) -> NDArray[np.float32]:
+    """ImageNet normalisation of (..., width, 3) RGB."""
+    return cv2.LUT(pixels.reshape(-1, *pixels.shape[-2:]), _NORMALISED).reshape(pixels.shape)
