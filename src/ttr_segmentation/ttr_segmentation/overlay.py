@@ -1,0 +1,44 @@
+"""A picture for people: the water, what is unknown, and the tiles that were recomputed."""
+
+import cv2
+import numpy as np
+
+from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.frame import Image
+from ttr_segmentation.segmenter import Result
+from ttr_segmentation.working_image import shrink
+
+MAX_SIDE_PX = 1280
+TILE_RGB = (255, 214, 0)
+_UNKNOWN_RGB = (128, 128, 128)
+_WHITE = (255, 255, 255)
+
+
+def draw_overlay(image: Image, result: Result, classes: ClassTable, *, note: str = "") -> Image:
+    scale = min(1.0, MAX_SIDE_PX / max(image.shape))
+    size = max(2, round(image.shape[1] * scale)), max(2, round(image.shape[0] * scale))
+    picture = shrink(image, size)
+    mask = cv2.resize(result.mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+    palette = np.full((256, 1, 3), _UNKNOWN_RGB, np.uint8)
+    palette[: len(classes), 0] = [entry.color_rgb for entry in classes.classes]
+    tinted = cv2.addWeighted(picture, 0.55, cv2.LUT(cv2.merge([mask] * 3), palette), 0.45, 0)
+    water, unknown = classes.is_water(mask), mask == UNKNOWN
+    cv2.copyTo(tinted, (water | unknown).view(np.uint8), picture)
+    shores, _ = cv2.findContours(water.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(picture, shores, -1, _WHITE)
+    outlines = np.rint(result.active_outlines() * size).astype(np.int32)
+    cv2.polylines(picture, list(outlines), isClosed=True, color=TILE_RGB)
+
+    parts = [note, f"water {water.mean():.0%}", f"recomputed {result.active_fraction:.0%}"]
+    if unknown.any():
+        parts.append(f"UNKNOWN {unknown.mean():.0%}")
+    _caption(picture, "  ".join(filter(None, parts)))
+    return picture
+
+
+def _caption(picture: Image, text: str) -> None:
+    font, scale = cv2.FONT_HERSHEY_SIMPLEX, max(0.3, picture.shape[1] / 1800)
+    (width, height), descent = cv2.getTextSize(text, font, scale, 1)
+    picture[: height + descent + 8, : width + 8] //= 4
+    cv2.putText(picture, text, (4, height + 4), font, scale, _WHITE, 1, cv2.LINE_AA)

@@ -1,0 +1,1 @@
+"""Decides which tiles to compute."""

@@ -1,0 +1,40 @@
+"""Homographies on pixel coordinates, with (0, 0) at the centre of the top left pixel."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Homography = NDArray[np.float64]
+Points = NDArray[np.floating[Any]]
+"""(N, 2): x and y."""
+
+
+def translation(x: float, y: float) -> Homography:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
+
+
+def inverse(homography: Homography) -> Homography:
+    """NumPy's would wake its BLAS threads, which then spin on the cores that torch needs."""
+    return cv2.invert(homography)[1]
+
+
+def resizing(x: float, y: float) -> Homography:
+    """From a picture to its copy resized by the factors `x` and `y`."""
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def rescaled(homography: Homography, x: float, y: float) -> Homography:
+    """The same motion between pictures resized by the factors `x` and `y`."""
+    return resizing(x, y) @ homography @ resizing(1 / x, 1 / y)
+
+
+def project(homography: Homography, points: Points) -> Points:
+    mapped = points @ homography[:, :2].T + homography[:, 2]
+    return mapped[:, :2] / mapped[:, 2:]
+
+
+def corners(width: int, height: int, inset: float = 0.0) -> Points:
+    right, bottom = width - 1 - inset, height - 1 - inset
+    return np.array([[inset, inset], [right, inset], [right, bottom], [inset, bottom]])

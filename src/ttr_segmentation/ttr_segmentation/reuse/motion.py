@@ -1,0 +1,140 @@
+"""The camera's motion, as one homography a frame."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from floodscout_core.frame import Image, size_of
+from ttr_segmentation.reuse.gate import centred_similarity
+from ttr_segmentation.reuse.geometry import Homography, corners, inverse, project, rescaled
+
+THUMBNAIL_STRIDE = 4
+BLOCK_PX = 32
+"""Change is judged in blocks of this side, so that a small event is not averaged away."""
+
+_MAX_POINTS, _MIN_POINTS = 72, 10
+_MIN_INLIER_SHARE = 0.3
+_KEYFRAME_LIFE = 10
+_INLIER_PX = 0.7
+_MIN_SPREAD = 0.3  # of the picture: points closer together cannot tell perspective
+_MAX_JUMP = 0.35  # of the picture's longer side, in one frame
+_MOST_CHAINED = np.array([[16, 16, 1e5], [16, 16, 1e5], [1, 1, 16]])
+_STILL_SIMILARITY, _CUT_SIMILARITY, _CUT_SHARE = 0.995, 0.95, 0.5
+
+
+class View:
+    """A frame at working resolution, with the smaller copies that tracking and gating share."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        self.grey = cv2.cvtColor(half, cv2.COLOR_RGB2GRAY)
+        quarter = cv2.resize(half, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        # Blurred, so that a shift by part of a pixel does not look like change.
+        self.thumbnail = cv2.GaussianBlur(quarter, (3, 3), 0)
+
+    def warped_thumbnail(self, homography: Homography, size: tuple[int, int]) -> Image:
+        """`homography` is in working pixels, `size` in the thumbnail's."""
+        small = rescaled(homography, 1 / THUMBNAIL_STRIDE, 1 / THUMBNAIL_STRIDE)
+        return cv2.warpPerspective(self.thumbnail, small, size, borderMode=cv2.BORDER_REPLICATE)
+
+
+class Tracker:
+    """Lucas-Kanade tracks and RANSAC against a keyframe, which drifts less than frame to frame."""
+
+    def __init__(self) -> None:
+        self._previous: View | None = None
+        self._keyframe = np.empty((0, 0), np.uint8)
+        self._points = np.empty((0, 2), np.float32)
+        self._from_keyframe = self._velocity = np.eye(3)
+        self._life = 0
+
+    def track(self, view: View) -> Homography | None:
+        """From the previous frame's working pixels to this one's. None at a cut or when lost."""
+        previous, self._previous = self._previous, view
+        if previous is None:
+            return None
+        step = self._follow(view.grey) if self._life > 0 else None
+        if step is None:
+            self._start(previous.grey)
+            step = self._follow(view.grey)
+        motion = np.eye(3) if step is None else rescaled(step, 2, 2)
+        carried = previous.warped_thumbnail(motion, size_of(view.thumbnail))
+        similarity = centred_similarity(view.thumbnail, carried, BLOCK_PX // THUMBNAIL_STRIDE)
+        # A picture with nothing to track may be standing still; captions track across a cut.
+        if (step is None and similarity.min() < _STILL_SIMILARITY) or (
+            np.mean(similarity < _CUT_SIMILARITY) > _CUT_SHARE
+        ):
+            self._life, self._velocity = 0, np.eye(3)
+            return None
+        return motion
+
+    def _start(self, grey: NDArray[np.uint8]) -> None:
+        spacing = np.sqrt(grey.size / _MAX_POINTS) * 0.6
+        found = cv2.goodFeaturesToTrack(grey, _MAX_POINTS, 0.005, spacing)
+        self._points = np.empty((0, 2), np.float32) if found is None else found[:, 0]
+        self._keyframe, self._from_keyframe, self._life = grey, np.eye(3), _KEYFRAME_LIFE
+
+    def _follow(self, grey: NDArray[np.uint8]) -> Homography | None:
+        """The step since the previous frame, in the pixels of `grey`."""
+        self._life, life = 0, self._life
+        if len(self._points) < _MIN_POINTS:
+            return None
+        guess = project(self._velocity @ self._from_keyframe, self._points).astype(np.float32)
+        moved, found, _ = cv2.calcOpticalFlowPyrLK(
+            self._keyframe,
+            grey,
+            self._points,
+            guess,
+            winSize=(11, 11),
+            maxLevel=3,
+            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03),
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )
+        kept = found[:, 0] == 1
+        fitted, inliers = _fit(self._points[kept], moved[kept], grey.size)
+        if fitted is None or inliers < max(_MIN_POINTS, _MIN_INLIER_SHARE * len(self._points)):
+            return None
+        step: Homography = fitted @ inverse(self._from_keyframe)
+        outline = corners(grey.shape[1], grey.shape[0])
+        if not abs(project(step, outline) - outline).max() < _MAX_JUMP * max(grey.shape):
+            return None
+        self._from_keyframe, self._velocity = fitted, step
+        self._life = life - 1 if 2 * inliers > len(self._points) else 0
+        return step
+
+
+class MotionChain:
+    """The motion since the last reset."""
+
+    def __init__(self) -> None:
+        self.homography: Homography = np.eye(3)
+        self.reset_count = 0
+
+    def reset(self) -> None:
+        self.homography, self.reset_count = np.eye(3), self.reset_count + 1
+
+    def advance(self, step: Homography) -> None:
+        """In oblique flight the product grows exponentially, so it resets while still accurate."""
+        chained = step @ self.homography
+        self.homography = chained = chained / np.cbrt(cv2.determinant(chained))
+        if not (abs(chained) <= _MOST_CHAINED).all():
+            self.reset()
+
+
+def _fit(
+    start: NDArray[np.float32], end: NDArray[np.float32], area: int
+) -> tuple[Homography | None, int]:
+    if len(start) < _MIN_POINTS:
+        return None, 0
+    homography, inliers = cv2.findHomography(start, end, cv2.RHO, _INLIER_PX, maxIters=300)
+    if homography is not None and np.count_nonzero(inliers) >= _MIN_POINTS:
+        spread = cv2.contourArea(cv2.convexHull(start[inliers[:, 0] == 1]))
+        if spread >= _MIN_SPREAD * area:
+            return homography, np.count_nonzero(inliers)
+    similarity, inliers = cv2.estimateAffinePartial2D(
+        start, end, ransacReprojThreshold=_INLIER_PX, maxIters=150
+    )
+    if similarity is None:
+        return None, 0
+    return np.vstack([similarity, (0, 0, 1)]), np.count_nonzero(inliers)

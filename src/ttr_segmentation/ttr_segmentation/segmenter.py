@@ -1,0 +1,190 @@
+"""Frames in, masks out."""
+
+import dataclasses
+import math
+import time
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from floodscout_core.classes import UNKNOWN
+from floodscout_core.errors import InputError
+from floodscout_core.frame import Image, Mask, check_size, size_of
+from ttr_segmentation.decode import Decoder
+from ttr_segmentation.engine.convert import convert
+from ttr_segmentation.engine.sparse import warm_up
+from ttr_segmentation.hardware import choose_device, choose_dtype
+from ttr_segmentation.network import Model
+from ttr_segmentation.reuse.auto import AutoReuse
+from ttr_segmentation.reuse.geometry import Homography, project, rescaled, resizing
+from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
+from ttr_segmentation.reuse.paper import PaperReuse
+from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling
+from ttr_segmentation.settings import SegmenterSettings
+from ttr_segmentation.unseen import is_blank, without_no_data
+from ttr_segmentation.weights import load_model
+from ttr_segmentation.working_image import shrink, working_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    mask: Mask
+    """Class ids at the frame's size. 255 is unknown."""
+    tiling: Tiling
+    grid_to_image: Homography
+    """From the (column, row) of a tile's top left corner to the frame's pixels."""
+    blank: bool
+    """The frame was dark, blown out or of one colour, so its mask is all unknown."""
+    motion: Homography | None
+    """From the pixels of the frame at the last reset to this frame's. None if not tracked."""
+    reset_count: int
+    """Rises with each frame at which `motion` starts afresh."""
+    stage_ms: dict[str, float]
+
+    @property
+    def active_fraction(self) -> float:
+        return float(self.tiling.active_fraction)
+
+    @property
+    def latency_ms(self) -> float:
+        """All the work from the decoded frame to the full-size mask."""
+        return sum(self.stage_ms.values())
+
+    def active_outlines(self) -> NDArray[np.float64]:
+        """(N, 4, 2): x and y of the recomputed tiles' corners, with the frame spanning 0 to 1."""
+        places = np.argwhere(self.tiling.active)[:, None, ::-1] + [(0, 0), (1, 0), (1, 1), (0, 1)]
+        points = project(self.grid_to_image, places.reshape(-1, 2))
+        outlines: NDArray[np.float64] = (points.reshape(-1, 4, 2) + 0.5) / self.mask.shape[::-1]
+        return outlines
+
+
+class Segmenter:
+    """Segments one camera's frames in order, reusing what it can. Not thread-safe.
+
+    `model` stands in for `settings.model`. Motion is tracked with `reuse="auto"`, and in the
+    other modes on request.
+    """
+
+    def __init__(
+        self,
+        settings: SegmenterSettings | None = None,
+        *,
+        model: Model | None = None,
+        track_motion: bool = False,
+    ) -> None:
+        self._settings = settings = settings or SegmenterSettings()
+        self.model = model or load_model(settings.model)
+        self.classes = self.model.classes
+        device = choose_device(settings.device)
+        dtype = choose_dtype(device, settings.precision)
+        self.program = convert(self.model.network, device=device, dtype=dtype)
+        self._decoder = Decoder(self.classes)
+        self._dense = NoReuse(self.program, self._decoder)
+        self._strategy: Strategy = self._dense
+        self._tracks = track_motion or settings.reuse == "auto"
+        self._tracker = Tracker()
+        self._shape: tuple[int, ...] = ()
+        self._time_s: float | None = None
+        self._motion = MotionChain()
+
+    @property
+    def settings(self) -> SegmenterSettings:
+        return self._settings
+
+    def adjust(self, **changes: float) -> None:
+        """Change live settings, such as `tau`, between frames."""
+        for name in changes.keys() - self._settings.live_values().keys():
+            raise InputError(f"{name} cannot change between frames: make a new Segmenter")
+        self._settings = dataclasses.replace(self._settings, **changes)  # type: ignore[arg-type]
+
+    def warm_up(self, size: tuple[int, int] | None = None) -> None:
+        """Compile kernels and allocate caches now, and not during the first frames. It resets.
+
+        Without the frames' width and height, only the kernels for tiles can be compiled.
+        """
+        if self._settings.reuse != "off":
+            warm_up(self.program, self._settings.tile_px)
+        if size:
+            reset_count, image = self._motion.reset_count, np.full((*size[::-1], 3), 128, np.uint8)
+            self.reset()
+            self.segment(image, 0.0)
+            self._strategy.fill_caches()
+            self._motion.reset_count = reset_count
+        self.reset()
+
+    def reset(self) -> None:
+        """Reuse nothing from the frames so far."""
+        self._time_s = None
+
+    def segment(self, image: Image, time_s: float | None = None) -> Result:
+        """Segment RGB (H, W, 3) seen at `time_s`. With no time it is a photo, and stands alone."""
+        marks = [time.perf_counter()]
+        _check(image, time_s)
+        height, width, _ = image.shape
+        size = working_size(width, height, self.model.working_pixels)
+        working = shrink(image, size)
+        marks.append(time.perf_counter())
+
+        # The time is set once the frame is done, so that one which fails leaves nothing to reuse.
+        previous_s, self._time_s = self._time_s, None
+        strategy: Strategy
+        if time_s is None:
+            self._motion.reset()
+            frame, strategy = Observation(image=working, elapsed_s=0.0), self._dense
+        else:
+            elapsed_s = math.inf if previous_s is None else time_s - previous_s
+            frame, strategy = self._observe(working, image.shape, elapsed_s), self._strategy
+        marks.append(time.perf_counter())
+
+        ids, tiling = strategy.segment(frame, self._settings)
+        self._time_s = time_s
+        blank = is_blank(working)
+        ids = np.full_like(ids, UNKNOWN) if blank else without_no_data(ids, working)
+        marks.append(time.perf_counter())
+
+        mask = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        scale, side = (width / size[0], height / size[1]), self._settings.tile_px
+        grid = np.array([[side, 0, -0.5], [0, side, -0.5], [0, 0, 1]])
+        grid_to_image = resizing(*scale) @ tiling.to_working @ grid
+        motion = rescaled(self._motion.homography, *scale) if self._tracks else None
+        marks.append(time.perf_counter())
+        stages = ("shrink", "track", "segment", "enlarge")
+        return Result(
+            mask=mask,
+            tiling=tiling,
+            grid_to_image=grid_to_image,
+            blank=blank,
+            motion=motion,
+            reset_count=self._motion.reset_count,
+            stage_ms=dict(zip(stages, (np.diff(marks) * 1e3).tolist(), strict=True)),
+        )
+
+    def _observe(self, working: Image, shape: tuple[int, ...], elapsed_s: float) -> Observation:
+        """Link a frame to the one before it, or reset."""
+        linked = shape == self._shape and 0 <= elapsed_s < self._settings.max_age_s
+        if shape != self._shape and self._settings.reuse != "off":
+            kind = AutoReuse if self._settings.reuse == "auto" else PaperReuse
+            self._strategy = kind(
+                self.program, self._decoder, size=size_of(working), tile_px=self._settings.tile_px
+            )
+        self._shape = shape
+        if not linked:
+            self._strategy.reset()
+            self._tracker = Tracker()
+        view = View(working) if self._tracks else None
+        step = self._tracker.track(view) if view else None
+        if step is not None:
+            self._motion.advance(step)
+        elif self._tracks or not linked:
+            self._motion.reset()
+        return Observation(image=working, elapsed_s=elapsed_s, view=view, motion=step)
+
+
+def _check(image: Image, time_s: float | None) -> None:
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+        raise InputError("a frame must be a uint8 array of height x width x 3: convert it to RGB")
+    check_size(image.shape[1], image.shape[0])
+    if time_s is not None and not math.isfinite(time_s):
+        raise InputError(f"a frame's time is {time_s}: give seconds, or None for a photo")

@@ -1,0 +1,52 @@
+"""The segmenter's options, for Python, the command line and the node alike."""
+
+from dataclasses import dataclass
+
+from floodscout_core.errors import InputError
+from floodscout_core.schema import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmenterSettings(Settings):
+    model: str = option("default", "A shipped model's name, or a weights file.")
+    reuse: str = option(
+        "auto",
+        "auto follows the camera and bounds staleness; paper is Algorithm 1 as published, and can "
+        "freeze; off computes every frame whole.",
+        choices=("auto", "paper", "off"),
+    )
+    tau: float = option(
+        0.99,
+        "A tile is recomputed when its similarity is at most this. Higher is slower and fresher.",
+        bounds=(0.0, 1.0),
+        live=True,
+    )
+    max_age_frames: int = option(
+        30, "With auto, no tile is reused for this many frames.", bounds=(1, 1000), live=True
+    )
+    max_age_s: float = option(
+        2.0,
+        "With auto, no tile is reused for this long. In any mode, a gap this long resets reuse.",
+        bounds=(0.01, 60.0),
+        live=True,
+    )
+    max_wait_frames: int = option(
+        2,
+        "With auto, frames that ongoing change may wait to be computed in one batch.",
+        bounds=(0, 10),
+        live=True,
+    )
+    tile_px: int = option(
+        64, "A tile's side at working resolution, a multiple of 32.", bounds=(32, 256)
+    )
+    device: str = option("auto", "auto takes CUDA if present.", choices=("auto", "cpu", "cuda"))
+    precision: str = option(
+        "auto",
+        "auto takes fp16 on CUDA, bf16 on processors with bf16 units, and otherwise fp32.",
+        choices=("auto", "fp32", "bf16", "fp16"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tile_px % 32:
+            raise InputError(f"tile_px must be a multiple of 32, not {self.tile_px}")
