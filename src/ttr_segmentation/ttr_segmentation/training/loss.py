@@ -1,0 +1,46 @@
+"""The training loss, for full and partial labels alike."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from floodscout_core.classes import UNKNOWN, ClassTable
+from ttr_segmentation.training.datasets import ANY_LAND, ANY_WATER
+
+
+def segmentation_loss(
+    logits: Tensor, labels: Tensor, classes: ClassTable, *, water_weight: float = 1.0
+) -> Tensor:
+    """Cross-entropy on the sum of the classes that each label allows, plus two Dice terms.
+
+    Logits are (N, classes, H, W) and labels (N, H, W). Dice on the fully labelled pixels keeps
+    rare classes alive; Dice on water as a whole is the product's own measure.
+    """
+    count = len(classes)
+    allowed = torch.zeros(UNKNOWN + 1, count, device=logits.device)
+    allowed[:count] = torch.eye(count)
+    allowed[ANY_WATER, classes.water_ids] = 1
+    allowed[ANY_LAND] = 1 - allowed[ANY_WATER]
+
+    known = labels != UNKNOWN
+    labels = labels[known].long()
+    probability = functional.softmax(logits.permute(0, 2, 3, 1)[known].float(), dim=1)
+    target = allowed[labels]
+    water = allowed[ANY_WATER, :, None]
+    is_water = (target @ water).clamp(max=1)
+    surprise = -((probability * target).sum(1, keepdim=True) + 1e-8).log()
+    entropy = (surprise * (1 + (water_weight - 1) * is_water)).sum() / max(1, len(labels))
+
+    full = labels < count
+    return (
+        entropy
+        + _dice(probability[full], target[full])
+        + 0.5 * _dice(probability @ water, is_water)
+    )
+
+
+def _dice(probability: Tensor, target: Tensor) -> Tensor:
+    """The mean Dice loss of the columns that are present in the target."""
+    area = target.sum(0)
+    loss = 1 - 2 * (probability * target).sum(0) / (probability.sum(0) + area + 1)
+    return (loss * (area > 0)).sum() / (area > 0).sum().clamp(min=1)
