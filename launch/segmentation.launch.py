@@ -1,0 +1,34 @@
+"""Segments one camera: ros2 launch floodscout segmentation.launch.py image:=/camera/image_raw"""
+
+from pathlib import Path
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+
+ARGUMENTS = {
+    "image": ("image", "The camera's topic, raw or compressed."),
+    "namespace": ("", "The drone's namespace."),
+    "params_file": (str(Path(__file__).parents[1] / "config/floodscout.yaml"), "Node parameters."),
+    "use_sim_time": ("false", "Follow /clock, as when a bag is replayed."),
+}
+
+
+def generate_launch_description() -> LaunchDescription:
+    arguments = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, (default, description) in ARGUMENTS.items()
+    ]
+    node = Node(
+        package="ttr_segmentation",
+        executable="ttr_segmentation",
+        namespace=LaunchConfiguration("namespace"),
+        parameters=[
+            LaunchConfiguration("params_file"),
+            {"use_sim_time": LaunchConfiguration("use_sim_time")},
+        ],
+        remappings=[("image", LaunchConfiguration("image"))],
+        output="screen",
+    )
+    return LaunchDescription([*arguments, node])

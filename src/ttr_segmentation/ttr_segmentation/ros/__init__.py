@@ -1,0 +1,1 @@
+"""The ttr_segmentation node."""

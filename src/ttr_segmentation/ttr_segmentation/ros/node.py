@@ -1,0 +1,114 @@
+"""The `ttr_segmentation` node: camera images in, masks out."""
+
+import time
+from typing import Any
+
+from floodscout_msgs.msg import ClassTable, Motion, Sparsity
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import Image
+
+from floodscout_core.health import Health
+from floodscout_core.latest import LatestWorker
+from floodscout_core.ros.camera import CameraSubscription
+from floodscout_core.ros.messages import (
+    class_table_message,
+    image_from_message,
+    image_message,
+    stamp_s,
+)
+from floodscout_core.ros.node import FloodscoutNode, run_node
+from ttr_segmentation.monitor import Monitor
+from ttr_segmentation.overlay import draw_overlay
+from ttr_segmentation.segmenter import Result, Segmenter
+from ttr_segmentation.settings import SegmenterSettings
+
+_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_OUTPUTS = {
+    "mask": (Image, 5),
+    "classes": (ClassTable, _LATCHED),
+    "motion": (Motion, 5),
+    "sparsity": (Sparsity, 5),
+    "overlay": (Image, 1),
+}
+
+
+class SegmentationNode(FloodscoutNode[SegmenterSettings]):
+    def __init__(self) -> None:
+        super().__init__("ttr_segmentation", SegmenterSettings)
+
+    def load(self) -> None:
+        self._segmenter = Segmenter(self.settings, track_motion=True)
+        self._outputs = {
+            name: self.create_publisher(kind, f"segmentation/{name}", qos)
+            for name, (kind, qos) in _OUTPUTS.items()
+        }
+
+    def start(self) -> None:
+        self._segmenter.reset()
+        # Kernels are compiled for each thread, so the worker warms itself up.
+        self._worker = LatestWorker(self._segment, prepare=self._segmenter.warm_up)
+        self._outputs["classes"].publish(class_table_message(self._segmenter.classes))
+        self._camera = CameraSubscription(self, "image", self._receive)
+        self._monitor = Monitor(self._camera.topic, now_s=time.monotonic())
+        self.get_logger().info(f"segmenting {self._camera.topic}")
+
+    def stop(self) -> None:
+        self._camera.close()
+        self._worker.stop()
+
+    def unload(self) -> None:
+        for publisher in self._outputs.values():
+            self.destroy_publisher(publisher)
+        del self._segmenter
+
+    def health(self) -> Health:
+        return self._monitor.health(time.monotonic(), dropped=self._worker.dropped)
+
+    def _receive(self, message: Any) -> None:
+        self._monitor.heard(time.monotonic())
+        self._worker.offer(message)
+
+    def _segment(self, message: Any) -> None:
+        header, segmenter, outputs = message.header, self._segmenter, self._outputs
+        try:
+            image = image_from_message(message)
+            segmenter.adjust(**self.settings.live_values())
+            # Some drivers stamp every frame zero.
+            result = segmenter.segment(image, stamp_s(header) or time.monotonic())
+            self._monitor.accept(result)
+            outputs["motion"].publish(_motion_message(result, header))
+            outputs["mask"].publish(image_message(result.mask, header))
+            outputs["sparsity"].publish(self._sparsity_message(result, header))
+            if outputs["overlay"].get_subscription_count():
+                overlay = draw_overlay(image, result, segmenter.classes)
+                outputs["overlay"].publish(image_message(overlay, header))
+        except Exception as error:  # one frame must not end the worker
+            self._monitor.reject(str(error), time.monotonic())
+            self.log_fault(error)
+
+    def _sparsity_message(self, result: Result, header: Any) -> Any:
+        rows, columns = result.tiling.active.shape
+        return Sparsity(
+            header=header,
+            rows=rows,
+            columns=columns,
+            active=result.tiling.active.ravel().tolist(),
+            grid_to_image=result.grid_to_image.ravel(),
+            active_fraction=result.active_fraction,
+            oldest_tile_frames=result.tiling.oldest_frames,
+            tau=float(self._segmenter.settings.tau),
+            latency_ms=result.latency_ms,
+            stage_names=list(result.stage_ms),
+            stage_ms=list(result.stage_ms.values()),
+            frames_dropped=self._worker.dropped,
+            frames_rejected=self._monitor.rejected,
+        )
+
+
+def _motion_message(result: Result, header: Any) -> Any:
+    assert result.motion is not None
+    return Motion(header=header, homography=result.motion.ravel(), reset_count=result.reset_count)
+
+
+def main() -> int:
+    return run_node(SegmentationNode)

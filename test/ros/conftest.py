@@ -1,0 +1,79 @@
+"""Real nodes in other processes, over DDS on this machine alone."""
+
+import os
+import signal
+import subprocess
+import time
+import uuid
+
+import pytest
+
+TIMEOUT_S = 90
+
+
+class Peer:
+    """The test's own node, in a namespace that it shares with the processes that it starts."""
+
+    def __init__(self, rclpy, log):
+        self.namespace = f"/drone_{uuid.uuid4().hex[:8]}"
+        self.node = rclpy.create_node("peer", namespace=self.namespace)
+        self._rclpy, self._log, self.process = rclpy, log, None
+
+    def start(self, *command):
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+
+    def log(self):
+        return self._log.read_text()
+
+    def until(self, condition):
+        deadline = time.monotonic() + TIMEOUT_S
+        while not (value := condition()):
+            assert time.monotonic() < deadline, self.log()
+            assert self.process.poll() is None, self.log()
+            self._rclpy.spin_once(self.node, timeout_sec=0.05)
+        return value
+
+    def listen(self, kind, topic, qos=50):
+        heard = []
+        self.node.create_subscription(kind, topic, heard.append, qos)
+        return heard
+
+    def call(self, kind, service, **fields):
+        client = self.node.create_client(kind, f"ttr_segmentation/{service}")
+        self.until(client.service_is_ready)
+        future = client.call_async(kind.Request(**fields))
+        self.until(future.done)
+        return future.result()
+
+    def interrupt(self):
+        os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(TIMEOUT_S)
+
+    def close(self):
+        if self.process and self.process.poll() is None:
+            try:
+                self.interrupt()
+            finally:
+                self.process.kill()
+        self.node.destroy_node()
+
+
+@pytest.fixture(scope="session")
+def ros():
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 60)
+    import rclpy
+
+    rclpy.init()
+    yield rclpy
+    rclpy.shutdown()
+
+
+@pytest.fixture
+def peer(ros, tmp_path):
+    peer = Peer(ros, tmp_path / "node.log")
+    yield peer
+    peer.close()
