@@ -1,0 +1,5 @@
+import sys
+
+from floodscout.cli import main
+
+sys.exit(main())

@@ -1,0 +1,43 @@
+"""The `floodscout` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from floodscout.commands import bench, demo, evaluate, run, train
+from floodscout_core.errors import InputError
+from floodscout_core.memory import keep_freed_memory
+
+_COMMANDS = {"run": run, "demo": demo, "train": train, "eval": evaluate, "bench": bench}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}: see `{self.prog} --help`")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="floodscout", description="Finds flood water in drone video.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        summary = (module.__doc__ or "").replace("%", "%%")  # argparse formats it
+        module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
+    try:
+        arguments = parser.parse_args(argv)
+        keep_freed_memory()
+        _COMMANDS[arguments.command].execute(arguments)
+    except InputError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error}: check the path, its permissions and the free space")
+    except KeyboardInterrupt:
+        _fail("interrupted")
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _fail(message: str) -> int:
+    print("floodscout:", *message.splitlines(), file=sys.stderr)
+    return 2

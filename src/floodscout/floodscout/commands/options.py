@@ -1,0 +1,44 @@
+"""Command options from a schema."""
+
+import argparse
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, TypeVar
+
+from floodscout_core.schema import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+def add_options(
+    parser: argparse.ArgumentParser, schema: type[Settings], *, without: Collection[str] = ()
+) -> None:
+    for name, spec in schema.options().items():
+        if name in without:
+            continue
+        kind: dict[str, Any] = {
+            "type": type(spec.default),
+            "metavar": "|".join(spec.choices) or None,
+        }
+        if isinstance(spec.default, bool):
+            kind = {"action": argparse.BooleanOptionalAction}
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            default=argparse.SUPPRESS,
+            help=f"{spec.description} Default: {spec.default}.".replace("%", "%%"),
+            **kind,
+        )
+
+
+def read_options(arguments: argparse.Namespace, schema: type[S]) -> S:
+    return schema(**{name: v for name, v in vars(arguments).items() if name in schema.options()})
+
+
+def add_data_option(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument(
+        "--data",
+        type=Path,
+        required=required,
+        metavar="DIR",
+        help="The folder of datasets, laid out as in docs/training.md.",
+    )

@@ -1,0 +1,51 @@
+"""Segment a video, a photo or a folder of photos."""
+
+import argparse
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from floodscout.commands.options import add_options, read_options
+from ttr_segmentation.settings import SegmenterSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, metavar="INPUT")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the results.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace earlier results in DIR.")
+    add_options(parser, SegmenterSettings)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    settings = read_options(arguments, SegmenterSettings)
+    run_and_report(arguments.input, arguments.out, settings, overwrite=arguments.overwrite)
+
+
+def run_and_report(
+    source: Path, out: Path, settings: SegmenterSettings, *, overwrite: bool, note: str = ""
+) -> None:
+    """Ctrl-C and SIGTERM let the frame in hand finish, so that all outputs end on the same one."""
+    from floodscout.pipeline import run
+
+    stop = threading.Event()
+    handlers = {
+        number: signal.signal(number, lambda *_: stop.set())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        summary = run(source, out, settings, overwrite=overwrite, note=note, stop=stop)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    for problem in summary["problems"]:
+        print(f"floodscout: {problem}", file=sys.stderr)
+    unknown = summary["mean_unknown_fraction"]
+    print(
+        f"{summary['frames']} frame(s) in {out}: {summary['mean_water_fraction']:.1%} water, "
+        + (f"{unknown:.1%} unknown, " if unknown else "")
+        + f"{summary['mean_active_fraction']:.0%} of tiles computed, "
+        f"{summary['mean_latency_ms']:.1f} ms a frame"
+    )
+    if summary["status"] == "interrupted":
+        raise KeyboardInterrupt

@@ -1,0 +1,1 @@
+"""A synthetic flight with known truth."""
