@@ -1,0 +1,87 @@
+"""What ships, and what the docs say."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from floodscout_core.schema import NodeSettings
+from scenes import ROOT, read_results, write_video
+from ttr_segmentation.settings import SegmenterSettings
+
+
+def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(flight, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    leave = shutil.ignore_patterns(
+        ".*", "build", "install", "log", "*.egg-info", "floodscout-demo*"
+    )
+    shutil.copytree(ROOT, source, ignore=leave)
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
+    )
+    shutil.rmtree(source)
+    modules = {path.relative_to(site) for path in site.glob("*/**/*.py")}
+    assert modules == {
+        path.relative_to(package)
+        for package in ROOT.glob("src/*")
+        for path in package.glob("*/**/*.py")
+    }
+    subprocess.run(
+        [*pip, "install", "--target", site, "numpy>=2", "opencv-python-headless"], check=True
+    )
+    video = write_video(tmp_path / "a.mp4", (flight.render(index)[0] for index in range(60, 110)))
+    subprocess.run(
+        [site / "bin/floodscout", "run", video, "--out", "out"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        check=True,
+    )
+    summary = read_results(tmp_path / "out")[0]
+    assert summary["mean_water_fraction"] > 0.2
+    assert summary["mean_active_fraction"] < 0.5
+
+
+def test_the_options_page_is_current():
+    page = subprocess.check_output([sys.executable, ROOT / "scripts/options_page.py"], text=True)
+    assert (ROOT / "docs/options.md").read_text() == page
+
+
+def test_the_parameter_file_holds_the_defaults():
+    (node,) = yaml.safe_load((ROOT / "config/floodscout.yaml").read_text()).values()
+    assert node["ros__parameters"] == vars(SegmenterSettings()) | vars(NodeSettings())
+
+
+def test_a_workspace_gets_the_same_requirements_as_pip():
+    pip, workspace = (
+        set(re.findall(r"^\w.*", (ROOT / name).read_text(), re.MULTILINE))
+        for name in ("requirements/base.txt", "requirements.txt")
+    )
+    assert {re.split("[<>]", line)[0] for line in pip ^ workspace} == {
+        "numpy",
+        "opencv-python-headless",
+    }
+
+
+def test_the_documented_python_runs(flight, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "flight.mp4", [flight.render(index)[0] for index in range(3)])
+    for code in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
+    ):
+        exec(code, {})
+    assert len(read_results(tmp_path / "results")[2]) == 3
+    assert re.search(r"0\.08 s: \d+% water", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
