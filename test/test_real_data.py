@@ -1,0 +1,62 @@
+"""The shipped model and the default reuse, on real photos and clips."""
+
+import re
+
+import numpy as np
+import pytest
+
+from floodscout import Segmenter, open_footage
+from scenes import ROOT
+from ttr_segmentation.training.evaluation import evaluate
+from ttr_segmentation.training.recipe import Recipe
+
+
+def test_the_default_recipe_made_the_shipped_model(default_model):
+    steps = Recipe().steps + Recipe().settling_steps
+    assert default_model.training == vars(Recipe()) | {"steps_done": steps}
+
+
+@pytest.fixture(scope="module")
+def scores(shared_data, default_model):
+    rows = evaluate(Segmenter(model=default_model), shared_data, "test")
+    return {(row["dataset"], row["score"]): row["value"] for row in rows}
+
+
+def test_the_model_card_gives_the_shipped_models_scores(scores):
+    card = (ROOT / "docs/model.md").read_text()
+    stated = re.findall(r"^\| (?:Oblique|FloodNet), .*? \| ([\d.]+) \(", card, re.MULTILINE)
+    assert list(map(float, stated)) == pytest.approx(list(scores.values())[:3], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "score", "target"),
+    [
+        ("flood_oblique", "water IoU", 0.80),
+        ("floodnet", "nine-class mIoU", 0.48),
+        pytest.param(
+            "floodnet",
+            "water IoU",
+            0.70,
+            marks=pytest.mark.xfail(strict=True, reason="not reached: see docs/model.md"),
+        ),
+    ],
+)
+def test_accuracy_targets(scores, dataset, score, target):
+    assert scores[dataset, score] >= target
+
+
+def play(clip, model):
+    segmenter = Segmenter(model=model)
+    return ((f.time_s, segmenter.segment(f.image, f.time_s)) for f in open_footage(clip))
+
+
+def test_a_dry_city_is_not_called_water(shared_data, default_model):
+    results = play(shared_data / "video/dry_city_nadir_hover.mp4", default_model)
+    assert np.mean([default_model.classes.water_fraction(r.mask) for _, r in results]) <= 0.02
+
+
+def test_the_cuts_of_a_news_clip_reset_reuse(shared_data, default_model):
+    starts = {}
+    for time_s, result in play(shared_data / "video/flood_news_cuts.mp4", default_model):
+        starts.setdefault(result.reset_count, time_s)
+    assert list(starts.values()) == pytest.approx([0, 1.94, 4.97, 8.01, 11.41], abs=0.02)
