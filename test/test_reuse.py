@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from floodscout import InputError, Segmenter, SegmenterSettings
 from floodscout_core.classes import UNKNOWN
+from floodscout_core.geometry import corners, project
 from scenes import BLUE, GRASS, WATER, blue_is_water, ground, iou, is_blue, with_ponds
-from ttr_segmentation.reuse.geometry import corners, project
 from ttr_segmentation.reuse.motion import MotionChain
 
 LAND = ground(512, 384)

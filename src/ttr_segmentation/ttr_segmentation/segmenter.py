@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from floodscout_core.classes import UNKNOWN
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Image, Mask, check_size, size_of
+from floodscout_core.geometry import Homography, project, rescaled, resizing
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.engine.sparse import warm_up
 from ttr_segmentation.hardware import choose_device, choose_dtype
 from ttr_segmentation.network import Model
 from ttr_segmentation.reuse.auto import AutoReuse
-from ttr_segmentation.reuse.geometry import Homography, project, rescaled, resizing
 from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
 from ttr_segmentation.reuse.paper import PaperReuse
 from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling

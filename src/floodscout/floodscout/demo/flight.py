@@ -13,8 +13,8 @@ from tqdm import tqdm
 from floodscout.demo.village import HEIGHT_PX, METRES_PER_PX, WIDTH_PX, Village
 from floodscout_core.files import write_png
 from floodscout_core.frame import Image, Mask
+from floodscout_core.geometry import Homography
 from floodscout_io.video_writer import VideoWriter
-from ttr_segmentation.reuse.geometry import Homography
 
 SIZE = 960, 540
 FOCAL_PX = 640.0

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from floodscout_core.classes import UNKNOWN
 from floodscout_core.frame import Mask
+from floodscout_core.geometry import inverse
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.sparse import SparseEngine, break_even_tiles
 from ttr_segmentation.reuse.canvas import RIM_PX, Canvas
-from ttr_segmentation.reuse.geometry import inverse
 from ttr_segmentation.reuse.motion import View
 from ttr_segmentation.reuse.schedule import Schedule
 from ttr_segmentation.reuse.strategy import Observation, Tiling, all_active, to_tensor

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from floodscout_core.classes import UNKNOWN
 from floodscout_core.frame import Image, Mask, size_of
-from ttr_segmentation.engine.addresses import Tiles
-from ttr_segmentation.reuse.gate import centred_similarity
-from ttr_segmentation.reuse.geometry import (
+from floodscout_core.geometry import (
     Homography,
     Points,
     corners,
@@ -19,6 +17,8 @@ from ttr_segmentation.reuse.geometry import (
     project,
     translation,
 )
+from ttr_segmentation.engine.addresses import Tiles
+from ttr_segmentation.reuse.gate import centred_similarity
 from ttr_segmentation.reuse.motion import BLOCK_PX, THUMBNAIL_STRIDE, View
 from ttr_segmentation.reuse.strategy import grid_shape, tiled
 

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core.frame import Image, size_of
+from floodscout_core.geometry import Homography, corners, inverse, project, rescaled
 from ttr_segmentation.reuse.gate import centred_similarity
-from ttr_segmentation.reuse.geometry import Homography, corners, inverse, project, rescaled
 
 THUMBNAIL_STRIDE = 4
 BLOCK_PX = 32

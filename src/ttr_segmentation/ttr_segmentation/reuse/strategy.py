@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from floodscout_core.frame import Image, Mask
+from floodscout_core.geometry import Homography
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.program import Program
-from ttr_segmentation.reuse.geometry import Homography
 from ttr_segmentation.reuse.motion import View
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.working_image import normalise
