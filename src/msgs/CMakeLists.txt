@@ -7,8 +7,11 @@ find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/ClassTable.msg
+  msg/LinkStats.msg
   msg/MaskClass.msg
   msg/Motion.msg
+  msg/Packet.msg
+  msg/Reception.msg
   msg/Sparsity.msg
   DEPENDENCIES std_msgs
 )

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from floodscout_core.errors import InputError
+
 UNKNOWN = 255
 """Filtered out, lost or never seen. Never background, never dry."""
 
@@ -25,7 +27,7 @@ class ClassTable:
 
     def __post_init__(self) -> None:
         if not 0 < len(self.water_ids) < len(self) <= UNKNOWN:
-            raise ValueError(f"a class table needs water, land and at most {UNKNOWN} classes")
+            raise InputError(f"a class table needs water, land and at most {UNKNOWN} classes")
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -55,7 +57,9 @@ class ClassTable:
         classes = []
         for entry in json.loads(text):
             red, green, blue = bytes(list(entry["color_rgb"]))
-            name, is_water = str(entry["name"]), bool(entry["is_water"])
+            name, is_water = str(entry["name"]), entry["is_water"]
+            if not isinstance(is_water, bool):
+                raise ValueError(f"is_water is {is_water!r}, and not true or false")
             classes.append(MaskClass(name=name, color_rgb=(red, green, blue), is_water=is_water))
         return cls(tuple(classes))
 
@@ -72,5 +76,12 @@ FLOODNET = ClassTable(
         MaskClass(name="vehicle", color_rgb=(240, 228, 66)),
         MaskClass(name="pool", color_rgb=(86, 220, 233)),
         MaskClass(name="grass", color_rgb=(140, 200, 100)),
+    )
+)
+
+WATER_OR_LAND = ClassTable(
+    (
+        MaskClass(name="land", color_rgb=(140, 200, 100)),
+        MaskClass(name="water", color_rgb=(0, 114, 255), is_water=True),
     )
 )

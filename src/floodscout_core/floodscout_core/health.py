@@ -15,3 +15,7 @@ class Health:
     level: Level
     message: str
     values: dict[str, object] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{name.replace('_', ' ')} {v}" for name, v in self.values.items())
+        return f"{self.message} ({values})"

@@ -8,15 +8,17 @@ import cv2
 import numpy as np
 from cv_bridge import CvBridge, CvBridgeError
 from floodscout_msgs.msg import ClassTable as ClassTableMessage
-from floodscout_msgs.msg import MaskClass
+from floodscout_msgs.msg import MaskClass as MaskClassMessage
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CompressedImage
 from sensor_msgs.msg import Image as ImageMessage
 
-from floodscout_core.classes import ClassTable
+from floodscout_core.classes import UNKNOWN, ClassTable, MaskClass
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Image, check_size
+from floodscout_core.frame import Image, Mask, check_size
 from floodscout_core.pictures import decode_picture
 
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _BRIDGE = CvBridge()
 
 
@@ -34,6 +36,13 @@ def image_from_message(message: Any) -> Image:
         raise InputError(
             f"cv_bridge cannot convert the encoding {message.encoding!r}: send rgb8 or bgr8"
         ) from error
+
+
+def mask_from_message(message: Any) -> Mask:
+    if message.encoding not in ("mono8", "8UC1"):
+        raise InputError(f"a mask has the encoding {message.encoding!r}: send class ids as mono8")
+    pixels = np.frombuffer(_without_padding(message).data, np.uint8)
+    return pixels.reshape(message.height, message.width)
 
 
 def _without_padding(message: Any) -> Any:
@@ -67,10 +76,24 @@ def image_message(pixels: Image, header: Any) -> Any:
 def class_table_message(table: ClassTable) -> Any:
     return ClassTableMessage(
         classes=[
-            MaskClass(id=index, name=c.name, is_water=c.is_water, color_rgb=list(c.color_rgb))
+            MaskClassMessage(
+                id=index, name=c.name, is_water=c.is_water, color_rgb=list(c.color_rgb)
+            )
             for index, c in enumerate(table.classes)
         ]
     )
+
+
+def class_table_from_message(message: Any) -> ClassTable:
+    entries = sorted(message.classes, key=lambda entry: entry.id)
+    if [entry.id for entry in entries] != list(range(min(len(entries), UNKNOWN))):
+        raise InputError("a class table's ids must count up from 0, and stay below 255")
+    classes = []
+    for entry in entries:
+        red, green, blue = map(int, entry.color_rgb)
+        color = red, green, blue
+        classes.append(MaskClass(name=entry.name, color_rgb=color, is_water=entry.is_water))
+    return ClassTable(tuple(classes))
 
 
 def stamp_s(header: Any) -> float:

@@ -1,5 +1,6 @@
 """The base of every Floodscout node."""
 
+import contextlib
 import signal
 import sys
 import threading
@@ -46,6 +47,7 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         self.failure = ""
         """Why the last transition failed."""
         self._faults: set[str] = set()
+        self._while_active = contextlib.ExitStack()
         declare(self, schema)
         declare(self, NodeSettings)
         self._read(schema, {})
@@ -75,6 +77,20 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         """Called once a second while the node is active."""
         return Health(Level.OK, "running")
 
+    def listen(self, *arguments: Any, **options: Any) -> None:
+        """`create_subscription`, until the node is deactivated."""
+        subscription = self.create_subscription(*arguments, **options)
+        self._while_active.callback(self.destroy_subscription, subscription)
+
+    def every(self, period_s: float, action: Callable[[], None], clock: Any) -> None:
+        """`create_timer`, until the node is deactivated."""
+        timer = self.create_timer(period_s, action, clock=clock)
+        self._while_active.callback(self.destroy_timer, timer)
+
+    def running_clock(self) -> Any:
+        """Simulated time if that is in use. Otherwise one that setting the date does not move."""
+        return self.get_clock() if self.get_parameter("use_sim_time").value else self.steady_clock
+
     def log_fault(self, error: Exception) -> None:
         """Log each distinct fault once, so that a bad camera cannot flood the log."""
         message = str(error)
@@ -102,6 +118,7 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         return True
 
     def on_deactivate(self, state: Any) -> Any:
+        self._while_active.close()
         if self._started:
             self._started = False
             self.stop()

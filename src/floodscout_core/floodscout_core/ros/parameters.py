@@ -28,5 +28,7 @@ def declare(node: Any, schema: type[Settings]) -> None:
 
 
 def from_ros(spec: Option, value: Any) -> Any:
-    """YAML reads an unquoted `off` as false."""
+    """YAML reads an unquoted `off` as false, and `1` as a whole number."""
+    if isinstance(spec.default, float) and type(value) is int:
+        return float(value)
     return "off" if value is False and "off" in spec.choices else value

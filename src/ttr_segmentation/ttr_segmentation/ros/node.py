@@ -4,13 +4,13 @@ import time
 from typing import Any
 
 from floodscout_msgs.msg import ClassTable, Motion, Sparsity
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
 
 from floodscout_core.health import Health
 from floodscout_core.latest import LatestWorker
 from floodscout_core.ros.camera import CameraSubscription
 from floodscout_core.ros.messages import (
+    LATCHED,
     class_table_message,
     image_from_message,
     image_message,
@@ -22,10 +22,9 @@ from ttr_segmentation.overlay import draw_overlay
 from ttr_segmentation.segmenter import Result, Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _OUTPUTS = {
     "mask": (Image, 5),
-    "classes": (ClassTable, _LATCHED),
+    "classes": (ClassTable, LATCHED),
     "motion": (Motion, 5),
     "sparsity": (Sparsity, 5),
     "overlay": (Image, 1),

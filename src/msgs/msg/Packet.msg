@@ -1,0 +1,2 @@
+# One packet on the radio link.
+uint8[] data
