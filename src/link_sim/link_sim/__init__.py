@@ -1,0 +1,1 @@
+"""A simulated radio link between a drone and the ground."""

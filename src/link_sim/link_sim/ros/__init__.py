@@ -1,0 +1,1 @@
+"""The `link_sim` node."""

@@ -1,0 +1,19 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>link_sim</name>
+  <version>0.1.0</version>
+  <description>A simulated radio link between a drone and the ground.</description>
+  <maintainer email="maintainers@floodscout.invalid">Floodscout maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>floodscout_core</exec_depend>
+  <exec_depend>floodscout_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>python3-matplotlib</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>
