@@ -1,0 +1,1 @@
+"""Masks over a thin, lossy radio link."""

@@ -1,0 +1,108 @@
+"""Sending from the store: coarse before fine, and again until the ground has it."""
+
+import math
+from collections import deque
+
+from floodscout_link.delivery import Delivery
+from floodscout_link.detail import Renderer, Rendition, Stage
+from floodscout_link.packets import Packer
+from floodscout_link.picture import Origin, Picture
+from floodscout_link.receiver import Receiver
+from floodscout_link.seal import Seal
+from floodscout_link.settings import MAX_PACKET_BYTES
+from floodscout_link.store import Job, Store
+
+RETRY_S = 3.0
+_BLIND_RETRIES_S = (4.0, 25.0, 45.0)
+"""Then each wait is twice the last. Unheard, a sender cannot tell an outage, and spans many."""
+_PROBE_S = 10.0
+_LOOK_EVERY_S = 0.2
+_STORED = Packer(packet_bytes=MAX_PACKET_BYTES, seal=Seal())
+
+
+class Backlog:
+    def __init__(
+        self,
+        store: Store,
+        delivery: Delivery,
+        *,
+        origin: Origin,
+        packer: Packer,
+        min_iou: float,
+        sketch_bytes: float,
+        refine: bool,
+    ) -> None:
+        self.queue: deque[bytes] = deque()
+        self._store, self._delivery, self._origin, self._packer = store, delivery, origin, packer
+        self._min_iou, self._sketch_bytes = min_iou, sketch_bytes
+        self._stages = list(Stage) if refine else [Stage.SKETCH, Stage.OVERVIEW]
+        self._in_hand: Job | None = None
+        self._look_s = 0.0
+
+    def keep(self, picture: Picture, now_s: float) -> tuple[int, int]:
+        """Store a picture. Returns its row, and its bytes at full detail.
+
+        It is not due at once, since the next picture may make it spare.
+        """
+        exact = Renderer(picture, _STORED).exact
+        packets = _STORED.description(picture) + exact.packets
+        return self._store.add(packets, self._stages, due_s=now_s + RETRY_S), exact.size_bytes
+
+    def sent_live(self, row: int, rendition: Rendition, needs: list[bytes], now_s: float) -> None:
+        """`needs` are the other packets without which the ground cannot use it."""
+        self._delivery.expect(row, rendition.stage, needs + rendition.packets)
+        if rendition.is_whole:
+            self._sent(
+                Job(row, Stage.EXACT if rendition.stage == Stage.EXACT else Stage.SKETCH), now_s
+            )
+
+    def prepare(self, now_s: float, *, idle_s: float) -> None:
+        """Fill the queue, if it is empty. After `idle_s` of silence, what is not due will do."""
+        if self.queue or now_s < self._look_s:
+            return
+        if self._in_hand:
+            self._sent(self._in_hand, now_s)
+        self._in_hand = None
+        if not (job := self._store.next_job(math.inf if idle_s > _PROBE_S else now_s)):
+            self._look_s = now_s + _LOOK_EVERY_S
+        elif not (picture := self._load(job.picture)):
+            self._store.finish(job.picture, Stage.SKETCH, Stage.EXACT)
+        elif job.stage not in self._stages:
+            self._store.finish(job.picture, job.stage, job.stage)
+        else:
+            self._render(job, picture)
+
+    def _render(self, job: Job, picture: Picture) -> None:
+        is_ours = picture.caption.origin == self._origin
+        packer = self._packer if is_ours else self._packer.for_earlier_run()
+        renderer = Renderer(picture, packer, min_iou=self._min_iou)
+        if job.stage == Stage.SKETCH:
+            rendition = renderer.sketch(self._sketch_bytes)
+        else:
+            rendition = renderer.exact if job.stage == Stage.EXACT else renderer.overview
+        if rendition.stage > job.stage:
+            self._store.finish(job.picture, Stage(job.stage + 1), rendition.stage)
+        packets = packer.description(picture) + rendition.packets
+        if lacking := self._delivery.lacking(packets):
+            self._delivery.expect(job.picture, rendition.stage, lacking)
+            # The running sender repeats its own description, and need not with each picture.
+            is_blind = is_ours and self._delivery.heard_s is None and job.sends % 3
+            self.queue.extend(rendition.packets if is_blind else lacking)
+            self._in_hand = job
+        else:
+            self._store.finish(job.picture, Stage.SKETCH, rendition.stage)
+
+    def _load(self, row: int) -> Picture | None:
+        """None if the disk has damaged it."""
+        receiver = Receiver()
+        for packet in self._store.packets(row):
+            receiver.accept(packet)
+        picture = next(map(receiver.picture, receiver.ids()), None)
+        return picture if picture and picture.is_exact else None
+
+    def _sent(self, job: Job, now_s: float) -> None:
+        step = min(job.sends, len(_BLIND_RETRIES_S) - 1)
+        wait_s = _BLIND_RETRIES_S[step] * 2 ** min(job.sends - step, 20)
+        self._store.sent(
+            job, again_s=now_s + (RETRY_S if self._delivery.is_two_way(now_s) else wait_s)
+        )

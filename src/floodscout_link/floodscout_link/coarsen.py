@@ -1,0 +1,102 @@
+"""Coarser masks that never hide water."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.frame import Mask
+from floodscout_link.grid import Size, cell_of_pixel
+
+Kinds = NDArray[np.uint8]
+"""What each of the 256 values of a mask is."""
+
+UNLISTED, DRY, WET = range(3)
+
+
+def kinds_of(classes: ClassTable | None) -> Kinds:
+    kinds = np.full(256, UNLISTED, np.uint8)
+    if classes:
+        kinds[: len(classes)], kinds[classes.water_ids] = DRY, WET
+    return kinds
+
+
+def coarsen(mask: Mask, grid: Size, kinds: Kinds) -> Mask:
+    """A cell is water if half of it is, and dry only if all of it is. Otherwise it is unknown.
+
+    It takes its commonest class on that side. An id outside the class table needs a whole cell.
+    """
+    (height, width), (columns, rows) = mask.shape, grid
+    xs = np.searchsorted(cell_of_pixel(width, columns), np.arange(columns + 1))
+    ys = np.searchsorted(cell_of_pixel(height, rows), np.arange(rows + 1))
+    return _coarsen(mask, xs, ys, kinds)
+
+
+@njit(cache=True, nogil=True)
+def _coarsen(mask: Mask, xs: NDArray[np.intp], ys: NDArray[np.intp], kinds: Kinds) -> Mask:
+    cells = np.empty((len(ys) - 1, len(xs) - 1), np.uint8)
+    counts, present = np.zeros(256, np.int64), np.empty(256, np.int64)
+    for row in range(len(ys) - 1):
+        for column in range(len(xs) - 1):
+            distinct = 0
+            for y in range(ys[row], ys[row + 1]):
+                for x in range(xs[column], xs[column + 1]):
+                    value = mask[y, x]
+                    if not counts[value]:
+                        present[distinct] = value
+                        distinct += 1
+                    counts[value] += 1
+            area = dry = wet = 0
+            for value in present[:distinct]:
+                area += counts[value]
+                dry += counts[value] * (kinds[value] == DRY)
+                wet += counts[value] * (kinds[value] == WET)
+            side = WET if 2 * wet >= area else DRY if dry == area else -1
+            best, most = UNKNOWN, 0
+            for value in present[:distinct]:
+                if (kinds[value] == side or distinct == 1) and counts[value] > most:
+                    best, most = value, counts[value]
+                counts[value] = 0
+            cells[row, column] = best
+    return cells
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """How well a grid of cells shows a mask, in pixels."""
+
+    area: int
+    equal: int
+    water_in_both: int
+    water_in_either: int
+
+    @property
+    def agreement(self) -> float:
+        return self.equal / self.area
+
+    @property
+    def water_iou(self) -> float:
+        return self.water_in_both / self.water_in_either if self.water_in_either else 1.0
+
+
+def likeness(mask: Mask, cells: Mask, kinds: Kinds) -> Likeness:
+    rows, columns = map(cell_of_pixel, mask.shape, cells.shape)
+    return Likeness(mask.size, *_compare(mask, cells, rows, columns, kinds))
+
+
+@njit(cache=True, nogil=True)
+def _compare(
+    mask: Mask, cells: Mask, rows: NDArray[np.intp], columns: NDArray[np.intp], kinds: Kinds
+) -> tuple[int, int, int]:
+    equal = both = either = 0
+    for y in range(len(rows)):
+        line = cells[rows[y]]
+        for x in range(len(columns)):
+            true, shown = mask[y, x], line[columns[x]]
+            is_wet, looks_wet = kinds[true] == WET, kinds[shown] == WET
+            equal += true == shown
+            both += is_wet & looks_wet
+            either += is_wet | looks_wet
+    return equal, both, either

@@ -1,0 +1,1 @@
+"""The lossless coder of a run of cells. docs/wire.md describes it."""

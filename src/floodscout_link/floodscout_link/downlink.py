@@ -1,0 +1,55 @@
+"""A sender on a transport."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from floodscout_core.classes import WATER_OR_LAND
+from floodscout_link.coarsen import coarsen, kinds_of, likeness
+from floodscout_link.codec.coder import encode_run
+from floodscout_link.sender import Sender
+from floodscout_link.settings import SenderSettings
+from floodscout_link.transports.base import Transport
+
+STEP_S = 0.02
+
+
+class Downlink:
+    """Takes over the transport, and closes it. Call `step` every STEP_S."""
+
+    def __init__(
+        self, settings: SenderSettings, transport: Transport, clock: Callable[[], float]
+    ) -> None:
+        self._transport, self._clock = transport, clock
+        try:
+            self.sender = Sender(
+                settings,
+                overhead_bytes=transport.overhead_bytes,
+                max_packet_bytes=transport.max_packet_bytes,
+            )
+        except BaseException:
+            transport.close()
+            raise
+        _compile()
+
+    def step(self) -> None:
+        sender, clock = self.sender, self._clock
+        sender.work(clock())
+        try:
+            while packet := sender.next_packet(clock()):
+                self._transport.send(packet)
+            for packet, _ in self._transport.receive():
+                sender.hear(packet, clock())
+        except OSError as error:
+            sender.fail(f"the radio fails ({error}): check its cable or its network")
+
+    def close(self) -> None:
+        self.sender.close()
+        self._transport.close()
+
+
+def _compile() -> None:
+    """Numba takes seconds the first time, which must not fall on the first mask."""
+    mask, kinds = np.zeros((2, 2), np.uint8), kinds_of(WATER_OR_LAND)
+    likeness(mask, coarsen(mask, (1, 1), kinds), kinds)
+    encode_run(mask.astype(np.int16), 0, 8)

@@ -1,0 +1,57 @@
+"""A folder of masks, with the class table that says what they mean."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from floodscout_core.classes import FLOODNET, ClassTable
+from floodscout_core.errors import InputError
+from floodscout_io.photos import list_photos
+from floodscout_link.description import MALFORMED
+
+_LOSSY = (".jpg", ".jpeg")
+_MAX_TABLE_BYTES = 2**20
+
+
+class MaskFolder:
+    """`source` is a folder of masks, one mask, or the results of `floodscout run`.
+
+    `classes` is `floodnet` or a JSON file. Without it, the table is that of a run, or none.
+    """
+
+    def __init__(self, source: Path, classes: str = "") -> None:
+        if not source.exists():
+            raise InputError(f"{source} does not exist: give a folder of masks")
+        if (source / "summary.json").is_file() and (source / "masks").is_dir():
+            source = source / "masks"
+        self.paths = list_photos(source) if source.is_dir() else [source]
+        if not self.paths:
+            raise InputError(f"{source} holds no masks: give a folder of PNG files of class ids")
+        for path in self.paths:
+            if path.suffix.lower() in _LOSSY:
+                raise InputError(f"{path} is a JPEG, which alters ids: give masks alone, as PNG")
+        stems = Counter(path.stem for path in self.paths)
+        self.names = [path.stem if stems[path.stem] == 1 else path.name for path in self.paths]
+        self.classes: ClassTable | None = None
+        summary = source.resolve().parent / "summary.json"
+        if classes:
+            self.classes = FLOODNET if classes.lower() == "floodnet" else _read_table(Path(classes))
+        elif source.resolve().name == "masks" and _is_of_a_run(summary):
+            self.classes = _read_table(summary)
+
+
+def _is_of_a_run(summary: Path) -> bool:
+    return summary.is_file() and b'"floodscout-run"' in summary.read_bytes()
+
+
+def _read_table(path: Path) -> ClassTable:
+    remedy = "give floodnet, or a JSON list of classes with name, color_rgb and is_water"
+    if not path.is_file() or path.stat().st_size > _MAX_TABLE_BYTES:
+        raise InputError(f"{path} is not a file of at most 1 MB: {remedy}")
+    try:
+        table = json.loads(path.read_bytes())
+        return ClassTable.from_json(
+            json.dumps(table["classes"] if isinstance(table, dict) else table)
+        )
+    except MALFORMED as error:
+        raise InputError(f"{path} is not a class table ({error}): {remedy}") from error

@@ -1,0 +1,87 @@
+"""The options of the link's two ends."""
+
+from dataclasses import dataclass
+
+from floodscout_core.frame import MAX_SIDE_PX
+from floodscout_core.schema import Settings, option
+
+MIN_PACKET_BYTES, MAX_PACKET_BYTES = 128, 1400
+ROS = "ros"
+_CLASSES = "floodnet, or a JSON class table. Empty takes that of the run that made the masks."
+RADIO_FORMS = (
+    "udpout:HOST:PORT, udpin:HOST:PORT, mavlink:udpout:HOST:PORT, mavlink:udpin:HOST:PORT or "
+    "mavlink:DEVICE:BAUD"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RadioSettings(Settings):
+    radio: str = option(ROS, f"{RADIO_FORMS}. In a node, ros takes the link topics.")
+    key_file: str = option("", "A file with the pre-shared key, the same at both ends.")
+    mavlink_system: int = option(
+        1, "The vehicle's MAVLink system id. 255 is the pilot's station.", bounds=(1, 254)
+    )
+    mavlink_message: str = option(
+        "v2_extension",
+        "The message that packets are sent in. tunnel holds 128 bytes. Both are received.",
+        choices=("v2_extension", "tunnel"),
+    )
+    mavlink_type: int = option(
+        45000, "Our payload type in that message, the same at both ends.", bounds=(32768, 65535)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SenderSettings(RadioSettings):
+    drone: int = option(1, "Tells this drone from others on the ground.", bounds=(0, 255))
+    cap_bytes_s: int = option(
+        500,
+        "The most bytes sent in any second, with MAVLink's or UDP's headers.",
+        bounds=(MIN_PACKET_BYTES, 10_000_000),
+    )
+    packet_bytes: int = option(
+        249,
+        "The largest packet. It shrinks to fit the cap and the MAVLink message.",
+        bounds=(MIN_PACKET_BYTES, MAX_PACKET_BYTES),
+    )
+    interval_s: float = option(
+        1.0, "Between masks that are stored and sent live.", bounds=(0.05, 60.0)
+    )
+    min_iou: float = option(
+        0.95, "The water IoU that a coarse picture keeps. 1 is lossless.", bounds=(0.5, 1.0)
+    )
+    refine: bool = option(True, "Spend what is left of the cap on full detail.")
+    store: str = option(
+        "", "The store's file. Empty is ~/.local/state/floodscout/drone-N.store for drone N."
+    )
+    store_mb: int = option(256, "The most that the store holds, in MB.", bounds=(1, 16_000))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DownlinkSettings(SenderSettings):
+    fix_datum: str = option(
+        "ellipsoid",
+        "What the altitude on `fix` is above. ArduPilot's DDS topics give sea-level.",
+        choices=("ellipsoid", "sea-level", "home"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SendSettings(SenderSettings):
+    store: str = option("", "A store to keep the masks in, and to send the backlog of.")
+    classes: str = option("", _CLASSES)
+    linger_s: float = option(
+        30.0, "The longest that it goes on after the last mask.", bounds=(0.0, 1e6)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackSettings(Settings):
+    packet_bytes: int = option(
+        249, "The largest packet.", bounds=(MIN_PACKET_BYTES, MAX_PACKET_BYTES)
+    )
+    max_width: int = option(
+        MAX_SIDE_PX, "Wider masks are coarsened to this many cells.", bounds=(1, MAX_SIDE_PX)
+    )
+    classes: str = option("", _CLASSES)
+    key_file: str = option("", "A file with a pre-shared key to seal the packets with.")

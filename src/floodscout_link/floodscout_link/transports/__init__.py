@@ -1,0 +1,1 @@
+"""The ways that packets leave and reach a process."""

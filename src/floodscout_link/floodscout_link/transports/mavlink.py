@@ -1,0 +1,63 @@
+"""Packets inside MAVLink 2 messages, beside the flight's own.
+
+Nothing else is ever sent, and above all no heartbeat: an autopilot that hears one from the
+pilot's system id believes that the pilot's station is still there.
+"""
+
+from typing import Any
+
+from pymavlink.dialects.v20 import common
+
+from floodscout_link.settings import RadioSettings
+from floodscout_link.transports.base import Transport
+
+DRONE_COMPONENT = common.MAV_COMP_ID_ONBOARD_COMPUTER
+GROUND_COMPONENT = common.MAV_COMP_ID_USER1
+FRAMING_BYTES = 17
+"""MAVLink's header and checksum, and the five bytes before the payload of either message."""
+_CAPACITY = {"v2_extension": 249, "tunnel": 128}
+_EVERYONE = 0
+
+
+class Mavlink:
+    overhead_bytes = FRAMING_BYTES
+
+    def __init__(self, channel: Transport, settings: RadioSettings, *, component: int) -> None:
+        self.max_packet_bytes = _CAPACITY[settings.mavlink_message]
+        self._channel, self._settings = channel, settings
+        self._mavlink = common.MAVLink(None, settings.mavlink_system, component)
+        self._mavlink.robust_parsing = True
+
+    def send(self, packet: bytes, to: Any = None) -> None:
+        mavlink, kind = self._mavlink, self._settings.mavlink_type
+        payload = packet.ljust(self.max_packet_bytes, b"\0")
+        message: common.MAVLink_message
+        if self._settings.mavlink_message == "tunnel":
+            message = mavlink.tunnel_encode(_EVERYONE, _EVERYONE, kind, len(packet), payload)
+        else:
+            message = mavlink.v2_extension_encode(0, _EVERYONE, _EVERYONE, kind, payload)
+        frame = message.pack(mavlink)
+        mavlink.seq = (mavlink.seq + 1) % 256
+        self._channel.send(frame, to)
+
+    def receive(self) -> list[tuple[bytes, Any]]:
+        return [
+            (packet, source)
+            for content, source in self._channel.receive()
+            for message in self._mavlink.parse_buffer(content) or ()
+            if (packet := self._packet_in(message))
+        ]
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _packet_in(self, message: common.MAVLink_message) -> bytes:
+        ours = self._settings.mavlink_type
+        if isinstance(message, common.MAVLink_tunnel_message) and message.payload_type == ours:
+            return bytes(message.payload[: message.payload_length])
+        if (
+            isinstance(message, common.MAVLink_v2_extension_message)
+            and message.message_type == ours
+        ):
+            return bytes(message.payload).rstrip(b"\0")  # no packet ends in a zero
+        return b""

@@ -1,0 +1,120 @@
+"""Link recordings and drones' stores to a folder of masks."""
+
+import contextlib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from floodscout_core.classes import UNKNOWN
+from floodscout_core.errors import InputError
+from floodscout_link.mask_files import write_picture
+from floodscout_link.pack import Label
+from floodscout_link.picture import Caption, ReceivedPicture
+from floodscout_link.receiver import PictureId, Receiver
+from floodscout_link.recording import LABEL, Recording
+from floodscout_link.seal import Seal, read_seal
+from floodscout_link.store import is_store, stored_packets
+from floodscout_link.wire import REMEDIES, DroppedError, Fault
+
+_MAX_NAME_BYTES = 251
+
+
+@dataclass
+class Unpacked:
+    masks: int = 0
+    exact: int = 0
+    incomplete: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def unpack(
+    sources: list[Path], out: Path, *, key_file: str = "", overwrite: bool = False
+) -> Unpacked:
+    """Each mask gets the finest detail that any of the sources has."""
+    seal, receiver, result = read_seal(key_file), Receiver(), Unpacked()
+    labels: dict[PictureId, Label] = {}
+    for path in sources:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file: give a link recording or a drone's store")
+        result.problems += _read(path, receiver, seal, labels)
+    ids = sorted({*receiver.ids(), *labels})
+    if not ids:
+        raise InputError(
+            f"{sources[0]} holds no masks: {'; '.join(result.problems) or 'it is empty'}"
+        )
+    paths = _paths(ids, receiver, labels, out)
+    for path in [] if overwrite else paths:
+        if path.exists():
+            raise InputError(f"{path} exists: choose another folder, or add --overwrite")
+    out.mkdir(parents=True, exist_ok=True)
+    for picture_id, path in zip(tqdm(ids, "unpack", unit="mask", leave=False), paths, strict=True):
+        picture = receiver.picture(picture_id) or _nothing_of(labels[picture_id])
+        write_picture(path, picture)
+        result.masks += 1
+        result.exact += picture.is_exact
+        result.incomplete += picture.received_share < 1
+    return result
+
+
+def _read(path: Path, receiver: Receiver, seal: Seal, labels: dict[PictureId, Label]) -> list[str]:
+    """Returns what was wrong with it."""
+    problems, accepted = [], receiver.accepted
+    receiver.dropped.clear()
+    if is_store(path):
+        receiver.seal = Seal()
+        for packet in stored_packets(path):
+            receiver.accept(packet)
+    else:
+        receiver.seal, recording, count = seal, Recording(path), 0
+        for count, record in enumerate(recording, 1):  # noqa: B007
+            if record.kind != LABEL:
+                receiver.accept(record.body)
+                continue
+            with contextlib.suppress(DroppedError):
+                label = Label.from_bytes(record.body)
+                labels[label.picture] = label
+        if not (count or recording.has_header):
+            raise InputError(f"{path} is neither a link recording nor a store: check the path")
+        if recording.skipped_bytes:
+            problems.append(f"{path}: {recording.skipped_bytes} bytes are cut short or damaged")
+    is_of_use = receiver.accepted > accepted or receiver.dropped.pop(Fault.REPEATED, 0)
+    receiver.dropped.pop(Fault.REPEATED, 0)
+    for fault, count in receiver.dropped.most_common():
+        if fault in REMEDIES and not is_of_use:
+            raise InputError(f"{path}: {REMEDIES[fault]}")
+        problems.append(f"{path}: dropped {count} {fault.value} packet(s)")
+    return problems
+
+
+def _paths(
+    ids: list[PictureId], receiver: Receiver, labels: dict[PictureId, Label], out: Path
+) -> list[Path]:
+    """Under the name that it was packed with, or else by drone and time."""
+    names: dict[str, None] = {}
+    for picture_id in ids:
+        name = labels[picture_id].name if picture_id in labels else ""
+        is_plain = re.fullmatch(r"[^/\\\0]+", name) and Path(name).name == name
+        is_short = len(name.encode(errors="replace")) <= _MAX_NAME_BYTES
+        if not (is_plain and is_short) or name in names:
+            (drone, run), caption = picture_id.origin, receiver.caption(picture_id)
+            time_s = caption.time_ms / 1000 if caption else 0
+            name = f"drone-{drone}_{time_s:014.3f}_{run:06x}_{picture_id.number:06d}"
+        while name in names:
+            name += "_"
+        names[name] = None
+    return [out / f"{name}.png" for name in names]
+
+
+def _nothing_of(label: Label) -> ReceivedPicture:
+    origin, number = label.picture
+    return ReceivedPicture(
+        caption=Caption(origin=origin, number=number, time_ms=0, size=label.size),
+        mask=np.full(label.size[::-1], UNKNOWN, np.uint8),
+        description=None,
+        grid=(0, 0),
+        received_share=0.0,
+        is_exact=False,
+    )
