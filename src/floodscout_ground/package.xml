@@ -1,0 +1,19 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>floodscout_ground</name>
+  <version>0.1.0</version>
+  <description>The ground station.</description>
+  <maintainer email="maintainers@floodscout.invalid">Floodscout maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>floodscout_core</exec_depend>
+  <exec_depend>floodscout_link</exec_depend>
+  <exec_depend>floodscout_msgs</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>
