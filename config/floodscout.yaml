@@ -11,3 +11,55 @@
     device: auto
     precision: auto
     autostart: true
+
+/**/downlink:
+  ros__parameters:
+    radio: ros
+    key_file: ""
+    mavlink_system: 1
+    mavlink_message: v2_extension
+    mavlink_type: 45000
+    drone: 1
+    cap_bytes_s: 500
+    packet_bytes: 249
+    interval_s: 1.0
+    min_iou: 0.95
+    refine: true
+    store: ""
+    store_mb: 256
+    fix_datum: ellipsoid
+    autostart: true
+
+/**/link_sim:
+  ros__parameters:
+    preset: paper
+    max_rate_bit_s: 0.0
+    power_w: 0.1
+    gain_db: -60.0
+    bandwidth_hz: 1000000.0
+    noise_dbm_hz: -174.0
+    east_m: 0.0
+    north_m: 1000.0
+    altitude_m: 100.0
+    station_east_m: -2500.0
+    station_north_m: 0.0
+    station_altitude_m: 20.0
+    loss: 0.0
+    burst_packets: 4.0
+    outages: ""
+    queue_s: 5.0
+    seed: 0
+    origin: ""
+    relay: ""
+    autostart: true
+
+/**/ground_station:
+  ros__parameters:
+    radio: ros
+    key_file: ""
+    mavlink_system: 1
+    mavlink_message: v2_extension
+    mavlink_type: 45000
+    out: floodscout-mission
+    acknowledge: true
+    autostart: true

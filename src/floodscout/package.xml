@@ -9,9 +9,12 @@
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>ament_cmake_python</buildtool_depend>
   <exec_depend>floodscout_core</exec_depend>
+  <exec_depend>floodscout_ground</exec_depend>
   <exec_depend>floodscout_io</exec_depend>
+  <exec_depend>floodscout_link</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>link_sim</exec_depend>
   <exec_depend>ttr_segmentation</exec_depend>
   <test_depend>ament_cmake_pytest</test_depend>
   <test_depend>lifecycle_msgs</test_depend>

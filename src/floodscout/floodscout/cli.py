@@ -6,11 +6,22 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from floodscout.commands import bench, demo, evaluate, run, train
+from floodscout.commands import bench, demo, evaluate, ground, link, pack, run, send, train, unpack
 from floodscout_core.errors import InputError
 from floodscout_core.memory import keep_freed_memory
 
-_COMMANDS = {"run": run, "demo": demo, "train": train, "eval": evaluate, "bench": bench}
+_COMMANDS = {
+    "run": run,
+    "demo": demo,
+    "pack": pack,
+    "unpack": unpack,
+    "send": send,
+    "ground": ground,
+    "link": link,
+    "train": train,
+    "eval": evaluate,
+    "bench": bench,
+}
 
 
 class _Parser(argparse.ArgumentParser):

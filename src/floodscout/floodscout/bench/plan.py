@@ -1,17 +1,22 @@
 """What a benchmark covers."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from floodscout_core.schema import Settings, option
+
+T = TypeVar("T")
+
+_GROUPS = {"segmentation": ("engine", "clips", "flights"), "link": ("codec", "upkeep", "sortie")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class BenchPlan(Settings):
     part: str = option(
-        "all",
-        "engine: a quarter of the tiles against dense. clips: videos, end to end. flights: "
-        "accuracy over labelled photos. all: each that has its input.",
-        choices=("all", "engine", "clips", "flights"),
+        "segmentation",
+        "segmentation is those of engine, clips and flights that have their input, and link those "
+        "of codec, upkeep and sortie.",
+        choices=tuple(name for group, parts in _GROUPS.items() for name in (group, *parts)),
     )
     split: str = option(
         "test", "The photos to fly over. Tune on val.", choices=("train", "val", "test")
@@ -20,3 +25,15 @@ class BenchPlan(Settings):
         1000, "At most this many photos of each dataset, evenly spread.", bounds=(1, 100_000)
     )
     frames: int = option(40, "Frames over each photo, and rounds of the engine.", bounds=(2, 1000))
+    seeds: int = option(5, "Sorties with acknowledgements, and as many without.", bounds=(1, 100))
+
+    @property
+    def is_of_link(self) -> bool:
+        return self.part in ("link", *_GROUPS["link"])
+
+    def covers(self, part: str) -> bool:
+        return part in _GROUPS.get(self.part, (self.part,))
+
+    def spread(self, photos: list[T]) -> list[T]:
+        count = min(self.photos, len(photos))
+        return [photos[index * len(photos) // count] for index in range(count)]

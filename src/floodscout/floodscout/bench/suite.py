@@ -1,4 +1,4 @@
-"""The benchmark's three parts."""
+"""The three parts of the segmenter's benchmark."""
 
 import platform
 from collections.abc import Iterator
@@ -32,12 +32,9 @@ def run_benchmark(
     plan: BenchPlan, settings: SegmenterSettings, *, clips: list[Path], data: Path | None
 ) -> dict[str, list[Row]]:
     """Tables by name. All inputs are checked before anything is timed."""
-    footage: list[Footage] = []
-    if plan.part in ("all", "clips"):
-        clips = clips or (sorted(data.glob("video/*.mp4")) if data else [])
-        footage = [open_footage(clip) for clip in clips]
+    footage = [open_footage(clip) for clip in clips] if plan.covers("clips") else []
     photos = {}
-    if data and plan.part in ("all", "flights"):
+    if data and plan.covers("flights"):
         photos = {name: labelled_photos(data, name, plan.split) for name in (NADIR, OBLIQUE)}
     if plan.part in ("clips", "flights") and not (footage or photos):
         raise InputError(f"there is no input for the {plan.part}: give --data DIR")
@@ -52,7 +49,7 @@ def run_benchmark(
         "torch": torch.__version__,
     }
     report: dict[str, list[Row]] = {"machine": [machine]}
-    if plan.part in ("all", "engine"):
+    if plan.covers("engine"):
         # Time does not depend on the weights, so ResNet-50 needs none.
         networks = {
             model.encoder: model.network,
@@ -79,16 +76,9 @@ def run_benchmark(
             row
             for name, every in photos.items()
             for speed in flights.SPEEDS_PX
-            for row in _flight(
-                contest, scorer, name, _spread(every, plan.photos), speed, plan.frames
-            )
+            for row in _flight(contest, scorer, name, plan.spread(every), speed, plan.frames)
         ]
     return report
-
-
-def _spread(photos: list[LabelledPhoto], most: int) -> list[LabelledPhoto]:
-    count = min(most, len(photos))
-    return [photos[index * len(photos) // count] for index in range(count)]
 
 
 def _clip(contest: Contest, model: Model, footage: Footage) -> Iterator[Row]:

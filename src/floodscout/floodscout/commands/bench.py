@@ -1,4 +1,4 @@
-"""Time and score dense, paper and auto side by side."""
+"""Time and score the segmenter or the link, side by side with their rivals."""
 
 import argparse
 import json
@@ -24,10 +24,14 @@ def execute(arguments: argparse.Namespace) -> None:
         read_options(arguments, BenchPlan),
         read_options(arguments, SegmenterSettings),
     )
+    from floodscout.bench.link.suite import run_link_benchmark
     from floodscout.bench.suite import run_benchmark
     from floodscout.tables import markdown_table
 
-    report = run_benchmark(plan, settings, clips=arguments.clips, data=arguments.data)
+    data = arguments.data
+    clips = arguments.clips or (sorted(data.glob("video/*.mp4")) if data else [])
+    run = run_link_benchmark if plan.is_of_link else run_benchmark
+    report = run(plan, settings, clips=clips, data=data)
     if arguments.json:
         print(json.dumps(report, indent=2))
     else:

@@ -11,8 +11,14 @@ S = TypeVar("S", bound=Settings)
 
 
 def add_options(
-    parser: argparse.ArgumentParser, schema: type[Settings], *, without: Collection[str] = ()
+    parser: argparse.ArgumentParser,
+    schema: type[Settings],
+    *,
+    without: Collection[str] = (),
+    defaults: dict[str, Any] | None = None,
 ) -> None:
+    """`defaults` stand in for the schema's own."""
+    defaults = defaults or {}
     for name, spec in schema.options().items():
         if name in without:
             continue
@@ -22,10 +28,11 @@ def add_options(
         }
         if isinstance(spec.default, bool):
             kind = {"action": argparse.BooleanOptionalAction}
+        default = defaults.get(name, spec.default)
         parser.add_argument(
             f"--{name.replace('_', '-')}",
-            default=argparse.SUPPRESS,
-            help=f"{spec.description} Default: {spec.default}.".replace("%", "%%"),
+            default=defaults.get(name, argparse.SUPPRESS),
+            help=(spec.description + f" Default: {default}." * (default != "")).replace("%", "%%"),
             **kind,
         )
 

@@ -1,12 +1,11 @@
 """Segment a video, a photo or a folder of photos."""
 
 import argparse
-import signal
 import sys
-import threading
 from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
+from floodscout.commands.stopping import stop_on_signals
 from ttr_segmentation.settings import SegmenterSettings
 
 
@@ -28,16 +27,8 @@ def run_and_report(
     """Ctrl-C and SIGTERM let the frame in hand finish, so that all outputs end on the same one."""
     from floodscout.pipeline import run
 
-    stop = threading.Event()
-    handlers = {
-        number: signal.signal(number, lambda *_: stop.set())
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
+    with stop_on_signals() as stop:
         summary = run(source, out, settings, overwrite=overwrite, note=note, stop=stop)
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
     for problem in summary["problems"]:
         print(f"floodscout: {problem}", file=sys.stderr)
     unknown = summary["mean_unknown_fraction"]

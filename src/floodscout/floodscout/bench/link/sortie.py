@@ -1,0 +1,148 @@
+"""A straight flight over true masks laid end to end, through a thin and faulty link."""
+
+import tempfile
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from floodscout.bench.link.codec import CALENDAR_S
+from floodscout.bench.link.loop import Loop
+from floodscout_core.classes import FLOODNET, UNKNOWN
+from floodscout_core.frame import Mask
+from floodscout_core.geometry import translation
+from floodscout_core.pose import CameraAngles, Datum, Pose
+from floodscout_link.description import Description
+from floodscout_link.grid import enlarge
+from floodscout_link.observation import Observation
+from floodscout_link.packets import Part, parse
+from floodscout_link.receiver import PictureId, Receiver
+from floodscout_link.settings import SenderSettings
+from floodscout_link.transports.mavlink import FRAMING_BYTES
+from link_sim.settings import LinkSettings
+
+SIZE = WIDTH, HEIGHT = 512, 384
+_FOOTPRINT_M, _SPEED_M_S, _FRAME_S = 100.0, 10.0, 0.1
+_FRESH_S, _GRACE_S = 5.0, 120.0
+_LEAST_GRID, _LEAST_RIGHT = (64, 48), 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sortie:
+    duration_s: float = 600.0
+    outage_s: tuple[float, float] = (240.0, 300.0)
+    bytes_s: int = 800
+    loss: float = 0.1
+    acknowledge: bool = True
+    seed: int = 0
+
+
+class _Ground:
+    """What the ground has, laid out where it was seen. Finer pictures win."""
+
+    def __init__(self, world: Mask) -> None:
+        self.world, self.known = world, np.full_like(world, UNKNOWN)
+        self.newest_s = 0.0
+        """When the newest picture that arrived whole was seen."""
+        self.unreceived_px = self.wrong_dry_px = 0
+        self._fineness = np.zeros(world.shape, np.int32)
+        self._parts: dict[PictureId, list[Part]] = {}
+
+    def take(self, packet: bytes, receiver: Receiver) -> None:
+        if not isinstance(part := parse(packet, receiver.seal), Part):
+            return
+        picture_id = PictureId(part.caption.origin, part.caption.number)
+        picture, seen_s = receiver.picture(picture_id), part.caption.time_ms / 1000 - CALENDAR_S
+        assert picture
+        view, is_class = _view(seen_s), picture.mask != UNKNOWN
+        self._parts.setdefault(picture_id, []).append(part)
+        self.unreceived_px += np.count_nonzero(is_class & ~_covered(self._parts[picture_id]))
+        looks_dry = is_class & ~FLOODNET.is_water(picture.mask)
+        self.wrong_dry_px += np.count_nonzero(looks_dry & FLOODNET.is_water(self.world[view]))
+        if picture.received_share == 1:
+            self.newest_s = max(self.newest_s, seen_s)
+        width, height = picture.grid
+        if width >= _LEAST_GRID[0] and height >= _LEAST_GRID[1]:
+            wins = is_class & (self._fineness[view] <= width)
+            self.known[view][wins], self._fineness[view][wins] = picture.mask[wins], width
+
+    def arrived(self, from_s: float, to_s: float, *, least_right: float = _LEAST_RIGHT) -> float:
+        """The share of the views in that time, one a second, that are right enough."""
+        views = map(_view, np.arange(from_s, to_s).tolist())
+        return float(
+            np.mean([(self.known[v] == self.world[v]).mean() >= least_right for v in views])
+        )
+
+
+def fly(masks: list[Mask], sortie: Sortie) -> dict[str, Any]:
+    count = -(-_view(sortie.duration_s)[1].stop // WIDTH)
+    ground = _Ground(np.hstack([masks[index % len(masks)] for index in range(count)]))
+    start_s, end_s = sortie.outage_s
+    link = LinkSettings(
+        max_rate_bit_s=8 * sortie.bytes_s,
+        loss=sortie.loss,
+        outages=f"{start_s}-{end_s}",
+        seed=sortie.seed,
+    )
+    ages, caught_up, description = [], None, Description(classes=FLOODNET)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = SenderSettings(store=f"{folder}/store", cap_bytes_s=sortie.bytes_s)
+        loop = Loop(settings, link, acknowledge=sortie.acknowledge, overhead_bytes=FRAMING_BYTES)
+        for frame in range(round(sortie.duration_s / _FRAME_S)):
+            time_s = frame * _FRAME_S
+            loop.sender.offer(_observe(ground.world, time_s, description))
+            for packet in loop.run(_FRAME_S):
+                ground.take(packet, loop.receiver)
+            if not start_s <= time_s < end_s:
+                ages.append(loop.now_s - ground.newest_s)
+            if caught_up is None and loop.now_s >= min(end_s + _GRACE_S, sortie.duration_s) - 1e-6:
+                caught_up = ground.arrived(start_s, end_s)
+        loop.sender.close()
+    counts = loop.down.counts
+    return {
+        "acknowledged": sortie.acknowledge,
+        "seed": sortie.seed,
+        "lost": round(counts.lost / (counts.lost + counts.delivered), 3),
+        "busiest_second_bytes": loop.busiest_second_bytes(),
+        "mean_bytes_s": round(loop.sender.sent_bytes / sortie.duration_s),
+        "returned_bytes_s": round(loop.returned_bytes / sortie.duration_s),
+        "under_5_s_old": round(float(np.mean(np.less(ages, _FRESH_S))), 3),
+        "outage_arrived": round(caught_up or 0.0, 3),
+        "all_arrived": round(ground.arrived(0, sortie.duration_s), 3),
+        "all_exact": round(ground.arrived(0, sortie.duration_s, least_right=1), 3),
+        "unreceived_shown_px": ground.unreceived_px,
+        "water_shown_dry_px": ground.wrong_dry_px,
+    }
+
+
+def _view(time_s: float) -> tuple[slice, slice]:
+    left = round(round(time_s, 3) * _SPEED_M_S * WIDTH / _FOOTPRINT_M)
+    return slice(None), slice(left, left + WIDTH)
+
+
+def _observe(world: Mask, time_s: float, description: Description) -> Observation:
+    view = _view(time_s)
+    pose = Pose(
+        latitude_deg=0.0,
+        longitude_deg=time_s * _SPEED_M_S / 111_320,
+        altitude_m=80.0,
+        datum=Datum.HOME,
+        angles=CameraAngles(yaw_deg=0, pitch_deg=-90, roll_deg=0),
+    )
+    return Observation(
+        mask=world[view].copy(),
+        time_s=CALENDAR_S + time_s,
+        description=description,
+        pose=pose,
+        motion=translation(-view[1].start, 0),
+    )
+
+
+def _covered(parts: list[Part]) -> Any:
+    """The pixels that these parts speak of, from their headers alone."""
+    covered = np.zeros((HEIGHT, WIDTH), bool)
+    for part in parts:
+        cells = np.zeros(part.layer.grid[::-1], bool)
+        cells.flat[part.start : part.start + part.count] = True
+        covered |= enlarge(cells, SIZE)
+    return covered

@@ -1,0 +1,35 @@
+"""Receive masks from drones into a mission folder, until Ctrl-C. It needs no ROS."""
+
+import argparse
+import contextlib
+import time
+
+from floodscout.commands.options import add_options, read_options
+from floodscout.commands.stopping import stop_on_signals
+from floodscout_ground.settings import StationSettings
+
+DEFAULT_RADIO = "udpin:127.0.0.1:14570"
+_REPORT_EVERY_S = 10.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_options(parser, StationSettings, defaults={"radio": DEFAULT_RADIO})
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    settings = read_options(arguments, StationSettings)
+    from floodscout_ground.station import STEP_S, Station
+    from floodscout_link.transports.address import open_transport
+
+    station = Station(settings, open_transport(settings, on_ground=True))
+    with contextlib.closing(station), stop_on_signals() as stop:
+        print(f"Receiving by {settings.radio} into {station.folder}", flush=True)
+        message, said_s = "", 0.0
+        while not stop.is_set():
+            now_s = time.monotonic()
+            station.step(now_s, time.time())
+            health = station.health(now_s)
+            if health.message != message or now_s - said_s > _REPORT_EVERY_S:
+                message, said_s = health.message, now_s
+                print(health, flush=True)
+            time.sleep(STEP_S)

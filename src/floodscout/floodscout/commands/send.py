@@ -1,0 +1,27 @@
+"""Play a folder of masks through a radio as a drone would, to try a link without ROS."""
+
+import argparse
+from pathlib import Path
+
+from floodscout.commands.options import add_options, read_options
+from floodscout.commands.stopping import stop_on_signals
+from floodscout_link.settings import SendSettings
+
+DEFAULT_RADIO = "udpout:127.0.0.1:14570"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "masks", type=Path, nargs="?", metavar="MASKS", help="None sends the store."
+    )
+    add_options(parser, SendSettings, defaults={"radio": DEFAULT_RADIO})
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    settings = read_options(arguments, SendSettings)
+    from floodscout_link.playback import play
+
+    with stop_on_signals() as stop:
+        print(play(arguments.masks, settings, stop))
+    if stop.is_set():
+        raise KeyboardInterrupt

@@ -1,0 +1,28 @@
+"""Unpack link recordings and drones' stores into a folder of masks."""
+
+import argparse
+import sys
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", type=Path, nargs="+", metavar="FILE", help="Several are merged, finest first."
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the masks.")
+    parser.add_argument("--key-file", default="", help="The key that a recording was sealed with.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace masks of the same name.")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from floodscout_link.unpack import unpack
+
+    result = unpack(
+        arguments.files, arguments.out, key_file=arguments.key_file, overwrite=arguments.overwrite
+    )
+    for problem in result.problems:
+        print(f"floodscout: {problem}", file=sys.stderr)
+    print(
+        f"{result.masks} mask(s) in {arguments.out}: {result.exact} exact"
+        + (f", {result.incomplete} with lost parts, which are 255" if result.incomplete else "")
+    )
