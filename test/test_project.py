@@ -6,10 +6,14 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import pytest
 import yaml
 
 from floodscout_core.schema import NodeSettings
+from floodscout_ground.settings import StationSettings
+from floodscout_link.settings import DownlinkSettings
+from link_sim.settings import LinkSettings
 from scenes import ROOT, read_results, write_video
 from ttr_segmentation.settings import SegmenterSettings
 
@@ -36,15 +40,21 @@ def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(
         [*pip, "install", "--target", site, "numpy>=2", "opencv-python-headless"], check=True
     )
     video = write_video(tmp_path / "a.mp4", (flight.render(index)[0] for index in range(60, 110)))
-    subprocess.run(
-        [site / "bin/floodscout", "run", video, "--out", "out"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(site)},
-        check=True,
-    )
+
+    def floodscout(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        subprocess.run(
+            [site / "bin/floodscout", *arguments], cwd=tmp_path, env=environment, check=True
+        )
+
+    floodscout("run", video, "--out", "out")
     summary = read_results(tmp_path / "out")[0]
     assert summary["mean_water_fraction"] > 0.2
     assert summary["mean_active_fraction"] < 0.5
+    floodscout("pack", "out", "--out", "masks.fslink")
+    floodscout("unpack", "masks.fslink", "--out", "back")
+    last = cv2.imread(str(tmp_path / "back/000049.png"), cv2.IMREAD_UNCHANGED)
+    assert (last == read_results(tmp_path / "out")[2][49]).all()
 
 
 def test_the_options_page_is_current():
@@ -53,8 +63,16 @@ def test_the_options_page_is_current():
 
 
 def test_the_parameter_file_holds_the_defaults():
-    (node,) = yaml.safe_load((ROOT / "config/floodscout.yaml").read_text()).values()
-    assert node["ros__parameters"] == vars(SegmenterSettings()) | vars(NodeSettings())
+    schemas = {
+        "ttr_segmentation": SegmenterSettings,
+        "downlink": DownlinkSettings,
+        "link_sim": LinkSettings,
+        "ground_station": StationSettings,
+    }
+    assert yaml.safe_load((ROOT / "config/floodscout.yaml").read_text()) == {
+        f"/**/{node}": {"ros__parameters": vars(schema()) | vars(NodeSettings())}
+        for node, schema in schemas.items()
+    }
 
 
 def test_a_workspace_gets_the_same_requirements_as_pip():

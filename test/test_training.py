@@ -210,3 +210,12 @@ def test_the_benchmark_reports_each_method_on_each_input(data, flight, capsys):
     ]
     baseline, _, reused = tables["flights"][-3:]
     assert reused["change"] == pytest.approx(reused["miou"] - baseline["miou"], abs=0.011)
+
+
+def test_the_benchmark_compares_codecs_and_upkeep(data, flight, capsys):
+    *rivals, ours, small = report(capsys, "bench", "--part", "codec", "--data", data)["codec"]
+    assert ours["bytes_a_mask"] < min(row["bytes_a_mask"] for row in (*rivals, small))
+    clip = write_video(data / "clip.mp4", [flight.render(index)[0] for index in range(26)])
+    row, total = report(capsys, "bench", clip, "--part", "upkeep")["upkeep"]
+    assert (row["masks"], row["bytes"]) == (2, total["bytes"])
+    assert row["water_iou"] >= 0.95 and row["share_of_best"] < 1

@@ -5,8 +5,10 @@ import signal
 import subprocess
 import time
 import uuid
+from pathlib import Path
 
 import pytest
+from ament_index_python import get_package_prefix
 
 TIMEOUT_S = 90
 
@@ -17,11 +19,24 @@ class Peer:
     def __init__(self, rclpy, log):
         self.namespace = f"/drone_{uuid.uuid4().hex[:8]}"
         self.node = rclpy.create_node("peer", namespace=self.namespace)
-        self._rclpy, self._log, self.process = rclpy, log, None
+        self._rclpy, self._log, self.processes = rclpy, log, []
 
     def start(self, *command):
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                command,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                cwd=self._log.parent,
+                env=os.environ | {"XDG_STATE_HOME": str(self._log.parent)},
+            )
+        self.processes.append(self.process)
+
+    def start_node(self, package, executable, *parameters, arguments=()):
+        path = Path(get_package_prefix(package), "lib", package, executable)
+        overrides = [word for parameter in parameters for word in ("-p", parameter)]
+        self.start(path, "--ros-args", "-r", f"__ns:={self.namespace}", *arguments, *overrides)
 
     def log(self):
         return self._log.read_text()
@@ -30,7 +45,7 @@ class Peer:
         deadline = time.monotonic() + TIMEOUT_S
         while not (value := condition()):
             assert time.monotonic() < deadline, self.log()
-            assert self.process.poll() is None, self.log()
+            assert all(process.poll() is None for process in self.processes), self.log()
             self._rclpy.spin_once(self.node, timeout_sec=0.05)
         return value
 
@@ -39,23 +54,26 @@ class Peer:
         self.node.create_subscription(kind, topic, heard.append, qos)
         return heard
 
-    def call(self, kind, service, **fields):
-        client = self.node.create_client(kind, f"ttr_segmentation/{service}")
+    def call(self, kind, service, node="ttr_segmentation", **fields):
+        client = self.node.create_client(kind, f"{node}/{service}")
         self.until(client.service_is_ready)
         future = client.call_async(kind.Request(**fields))
         self.until(future.done)
         return future.result()
 
     def interrupt(self):
-        os.killpg(self.process.pid, signal.SIGINT)
-        return self.process.wait(TIMEOUT_S)
+        """Returns the worst exit status."""
+        for process in self.processes:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGINT)
+        return max((process.wait(TIMEOUT_S) for process in self.processes), key=abs, default=0)
 
     def close(self):
-        if self.process and self.process.poll() is None:
-            try:
-                self.interrupt()
-            finally:
-                self.process.kill()
+        try:
+            self.interrupt()
+        finally:
+            for process in self.processes:
+                process.kill()
         self.node.destroy_node()
 
 

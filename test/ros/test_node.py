@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from ament_index_python import get_package_prefix, get_package_share_directory
+from ament_index_python import get_package_share_directory
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from floodscout_msgs.msg import ClassTable, Motion, Sparsity
 from lifecycle_msgs.msg import State, Transition
@@ -22,13 +22,11 @@ from floodscout_core.classes import FLOODNET
 from floodscout_core.ros.messages import image_from_message, image_message
 from scenes import iou
 
-EXECUTABLE = Path(get_package_prefix("ttr_segmentation"), "lib/ttr_segmentation/ttr_segmentation")
 CONFIG = Path(get_package_share_directory("floodscout"), "config/floodscout.yaml")
 
 
 def start(peer, *parameters):
-    overrides = [word for parameter in parameters for word in ("-p", parameter)]
-    peer.start(EXECUTABLE, "--ros-args", "-r", f"__ns:={peer.namespace}", *overrides)
+    peer.start_node("ttr_segmentation", "ttr_segmentation", *parameters)
 
 
 def header(index):
@@ -79,7 +77,7 @@ def diagnosis(peer, level):
 
 
 def test_frames_in_masks_out(peer, flight, default_model):
-    peer.start(EXECUTABLE, "--ros-args", "-r", f"__ns:={peer.namespace}", "--params-file", CONFIG)
+    peer.start_node("ttr_segmentation", "ttr_segmentation", arguments=("--params-file", CONFIG))
     camera, motions = Camera(peer), peer.listen(Motion, "segmentation/motion")
     camera.connect(image_message(flight.render(0)[0], header(-1000)))
     local = Segmenter(model=default_model)

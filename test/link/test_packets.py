@@ -1,0 +1,249 @@
+import dataclasses
+import json
+import random
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from floodscout_core.camera import Camera
+from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass
+from floodscout_core.errors import InputError
+from floodscout_core.pose import CameraAngles, Datum, Pose
+from floodscout_link.carry import MAX_SHIFT
+from floodscout_link.codec.coder import CARRIED
+from floodscout_link.description import Description, Task
+from floodscout_link.detail import Renderer
+from floodscout_link.packets import Reference, parse
+from floodscout_link.picture import MAX_TIME_MS, Origin
+from floodscout_link.pose_code import pose_bytes, read_pose
+from floodscout_link.receiver import PictureId, Receiver
+from floodscout_link.seal import Seal, read_seal
+from floodscout_link.wire import DroppedError, Fault, Reader
+from masks import blobs, packer, picture_of, pictures, receive
+
+KEY = b"sixteen characters"
+MASK = blobs()
+POSE = Pose(
+    latitude_deg=-33.8567844,
+    longitude_deg=151.2152967,
+    altitude_m=-12.34,
+    datum=Datum.SEA_LEVEL,
+    above_home_m=80.5,
+    horizontal_error_m=1.1,
+    vertical_error_m=2.5,
+    angles=CameraAngles(yaw_deg=350.25, pitch_deg=-90, roll_deg=1.5, error_deg=0.5),
+)
+
+
+def packets_of(mask=MASK, key=b"", **facts):
+    return Renderer(picture_of(mask, **facts), packer(128, key)).exact.packets
+
+
+def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
+    classes = [
+        MaskClass(name=f"clase \u00f1 {i}", color_rgb=(i, 0, 9), is_water=i == 7)
+        for i in range(255)
+    ]
+    description = Description(
+        classes=ClassTable(tuple(classes)),
+        task=Task(name="roads", preserves=(3, 4)),
+        camera=Camera(
+            width=1280,
+            height=720,
+            focal_px=(912.25, 911.5),
+            centre_px=(640.1, 359.7),
+            distortion=(-0.1, 0.01, 1e-4, 0.0, 0.003),
+        ),
+    )
+    sent = picture_of(MASK, description, pose=POSE, time_is_verified=True)
+    sealed = packer(128, KEY)
+    packets = Renderer(sent, sealed).exact.packets + sealed.description(sent)
+    random.Random(0).shuffle(packets)
+    assert max(map(len, packets)) == 128
+    (picture,) = pictures(receive(packets, KEY))
+    assert (picture.caption, picture.description) == (sent.caption, description)
+    assert np.array_equal(picture.mask, MASK)
+
+
+def test_the_longest_header_leaves_room_for_noise():
+    cells = np.random.default_rng(0).integers(0, CARRIED + 1, (130, 200)).astype(np.int16)
+    caption = picture_of(MASK, pose=POSE, number=2**35 - 1, time_ms=MAX_TIME_MS).caption
+    caption = dataclasses.replace(caption, size=(8192, 8192), description_number=2**21 - 1)
+    reference = Reference(caption.number - 1000, (-MAX_SHIFT, MAX_SHIFT) * 4)
+    packets = packer(128, KEY).parts(caption, cells, exact=False, reference=reference)
+    assert max(map(len, packets)) == 128
+    assert parse(packets[-1], Seal(KEY)).layer.reference == reference
+
+
+def test_a_pose_keeps_what_is_not_known_and_never_shrinks_an_error():
+    pose = Pose(latitude_deg=90, longitude_deg=-180, altitude_m=None, datum=Datum.HOME)
+    for error, sent in [(None, None), (0, 0), (0.001, 0.01), (700, None), (float("inf"), None)]:
+        coded = pose_bytes(dataclasses.replace(pose, vertical_error_m=error))
+        assert read_pose(Reader(coded)) == dataclasses.replace(pose, vertical_error_m=sent)
+    with pytest.raises(InputError, match="latitude_deg is nan"):
+        dataclasses.replace(pose, latitude_deg=float("nan"))
+
+
+def test_a_lost_packet_loses_its_own_part_and_no_other():
+    packets = packets_of(pose=POSE)
+    assert len(packets) > 5
+    for lost in packets:
+        (picture,) = pictures(receive([packet for packet in packets if packet != lost]))
+        part, expected = parse(lost, Seal()), MASK.copy()
+        expected.flat[part.start : part.start + part.count] = UNKNOWN
+        assert np.array_equal(picture.mask, expected) and picture.caption.pose == POSE
+        assert picture.received_share == pytest.approx(1 - part.count / MASK.size)
+
+
+def test_finer_parts_replace_coarser_ones_in_any_order():
+    renderer = Renderer(picture_of(MASK), packer(128))
+    coarse, fine = renderer.on_grid((32, 24)).packets, renderer.exact.packets
+    (partly,) = pictures(receive(fine[:-1] + coarse))
+    assert (partly.grid, partly.received_share, partly.is_exact) == ((32, 24), 1, False)
+    assert np.array_equal(partly.mask[:100], MASK[:100])
+    (wholly,) = pictures(receive(coarse + fine))
+    assert (wholly.grid, wholly.is_exact) == ((256, 192), True)
+
+
+@pytest.mark.parametrize("key", [b"", KEY])
+def test_every_flipped_bit_and_every_cut_is_dropped(key):
+    packet = packets_of(key=key)[0]
+    number = int.from_bytes(packet, "big")
+    flipped = [(number ^ 1 << bit).to_bytes(len(packet), "big") for bit in range(8 * len(packet))]
+    bad = [*flipped, *(packet[:length] for length in range(len(packet))), packet + b"\0"]
+    receiver = receive(bad, key)
+    assert (receiver.accepted, receiver.dropped.total()) == (0, len(bad))
+
+
+def resealed(body):
+    return bytes(body) + Seal().of(bytes(body))
+
+
+def test_each_fault_is_counted_by_its_name():
+    plain, keyed = packets_of()[0], packets_of(key=KEY)[0]
+    newer = resealed(b"\xf2" + plain[1:-4])
+    clash = packets_of(time_ms=5)[0]
+    ack = packer().acknowledgement(1, [b"abcd"])
+    receiver = receive([plain, plain, plain[:-1], newer, keyed, b"GET /", bytes(5000), ack, clash])
+    assert receiver.dropped == {
+        Fault.REPEATED: 1,
+        Fault.DAMAGED: 1,
+        Fault.NEWER: 1,
+        Fault.KEYED: 1,
+        Fault.FOREIGN: 4,
+    }
+    guarded = receive([plain, packets_of(key=KEY + b"!")[0], keyed], KEY)
+    assert (guarded.accepted, guarded.dropped) == (1, {Fault.UNAUTHENTIC: 2})
+
+
+def test_fuzzed_packets_with_a_good_checksum_do_no_harm():
+    small = picture_of(blobs(40, 30, side=8), pose=POSE, number=1)
+    cells = np.where(small.mask == 9, CARRIED, small.mask).astype(np.int16)
+    seeds = [
+        *packer().description(small),
+        *packer().parts(small.caption, small.mask.astype(np.int16), exact=True),
+        *packer().parts(small.caption, cells, exact=False, reference=Reference(0, (3, -9) * 4)),
+        *packer().parts(picture_of(small.mask).caption, small.mask.astype(np.int16), exact=False),
+    ]
+    rng, accepted = random.Random(0), 0
+    for _ in range(4000):
+        body = bytearray(rng.choice(seeds)[:-4])
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(1, min(len(body), rng.choice([25, 70, 250])) + 1)
+            body[at : at + rng.choice([0, 1, 1, 1, 2])] = rng.randbytes(rng.choice([0, 1, 1, 1, 2]))
+        receiver = receive([resealed(body), *seeds])
+        assert receiver.accepted + receiver.dropped.total() == 1 + len(seeds)
+        accepted += receiver.accepted > len(seeds)
+        for picture in pictures(receiver):
+            assert picture.mask.shape == picture.caption.size[::-1]
+    assert accepted > 100
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=4)
+        | st.dictionaries(
+            st.sampled_from(
+                [
+                    "classes",
+                    "task",
+                    "camera",
+                    "name",
+                    "preserves",
+                    "color_rgb",
+                    "is_water",
+                    "focal_px",
+                ]
+            ),
+            inner,
+        )
+    ),
+)
+
+
+@given(JSON)
+def test_any_description_is_read_or_dropped(value):
+    deflater = zlib.compressobj(wbits=-15)
+    code = deflater.compress(json.dumps(value).encode()) + deflater.flush()
+    try:
+        assert Description.from_code(code) == Description()
+    except DroppedError as error:
+        assert error.fault == Fault.DAMAGED
+
+
+def test_descriptions_are_bounded_both_ways():
+    deflater = zlib.compressobj(9, wbits=-15)
+    with pytest.raises(DroppedError):
+        Description.from_code(deflater.compress(b"[" * 8_000_000) + deflater.flush())
+    with pytest.raises(InputError, match="shorten"):
+        Description(classes=FLOODNET, task=Task(name="x" * 70_000, preserves=())).checked()
+
+
+def test_a_live_receiver_forgets_old_pictures_and_keeps_the_description_in_use():
+    receiver = Receiver(max_bytes=20_000)
+    receiver.accept(packer().description(picture_of(MASK))[0])
+    for number in range(300):
+        receiver.accept(packets_of(MASK[:9, :9].copy(), number=number)[0])
+    assert 10 < len(list(receiver.ids())) < 40
+    assert receiver.picture(receiver.newest[1]).description.classes == FLOODNET
+
+
+def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
+    receiver, small = Receiver(), MASK[:9, :9].copy()
+
+    def newest_after(run, number, now_s, *, earlier=False):
+        made = packer().for_earlier_run() if earlier else packer()
+        picture = picture_of(small, origin=Origin(1, run), number=number, time_ms=10**6 // run)
+        receiver.accept(Renderer(picture, made).exact.packets[0], now_s)
+        return receiver.newest[1]
+
+    assert newest_after(1, 65535, 0) == PictureId(Origin(1, 1), 65535)
+    assert newest_after(1, 65536, 1).number == newest_after(1, 5, 1).number == 65536
+    restarted = PictureId(Origin(1, 2), 0)
+    assert newest_after(2, 0, 2) == newest_after(1, 65537, 2.5) == restarted
+    assert (
+        newest_after(1, 65538, 60, earlier=True)
+        == newest_after(3, 9, 60, earlier=True)
+        == restarted
+    )
+    assert newest_after(1, 70000, 61).origin.run == 1  # the other was a replay
+
+
+@pytest.mark.parametrize("saved", [KEY, KEY + b"\r\n", b"\xef\xbb\xbf " + KEY + b"\n\n"])
+def test_a_key_is_the_same_however_it_is_saved(saved, tmp_path):
+    (tmp_path / "key").write_bytes(saved)
+    assert read_seal(str(tmp_path / "key")).of(b"x") == Seal(KEY).of(b"x")
+
+
+@pytest.mark.parametrize(
+    "saved", [None, b"", b"short", KEY + b"\n" + KEY, KEY * 300, KEY.decode().encode("utf-16")]
+)
+def test_a_bad_key_file_is_refused(saved, tmp_path):
+    if saved is not None:
+        (tmp_path / "key").write_bytes(saved)
+    with pytest.raises(InputError, match="openssl rand"):
+        read_seal(str(tmp_path / "key"))

@@ -1,0 +1,274 @@
+import resource
+import signal
+import sqlite3
+from collections import deque
+
+import numpy as np
+import pytest
+
+from floodscout.bench.link.loop import Loop
+from floodscout.bench.link.sortie import Sortie, fly
+from floodscout_core.errors import InputError
+from floodscout_core.geometry import translation
+from floodscout_core.health import Level
+from floodscout_link.observation import Observation
+from floodscout_link.packets import Part, parse
+from floodscout_link.seal import Seal, fingerprint
+from floodscout_link.sender import Sender
+from floodscout_link.settings import SenderSettings
+from floodscout_link.store import stored_packets
+from link_sim.settings import LinkSettings
+from masks import DESCRIPTION, UNKNOWN, WATER, blobs, hides_water, packer, pictures, receive
+
+WORLD = blobs(4000, 192, side=50)
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(link=None, acknowledge=True, **options):
+        settings = SenderSettings(store=str(tmp_path / "store"), **options)
+        return Loop(settings, link or LinkSettings(), acknowledge=acknowledge, overhead_bytes=17)
+
+    return make
+
+
+def view(left):
+    """Its time tells where it was."""
+    return Observation(
+        mask=WORLD[:, left : left + 256].copy(),
+        time_s=left,
+        description=DESCRIPTION,
+        motion=translation(-left, 0),
+    )
+
+
+def cruise(loop, seconds, speed_px_s=30, start=0):
+    """The parts that arrive, each with when."""
+    parts = []
+    for frame in range(10 * seconds):
+        loop.sender.offer(view(start + frame * speed_px_s // 10))
+        parts += [(loop.now_s, parse(packet, Seal())) for packet in loop.run(0.1)]
+    return [(time_s, part) for time_s, part in parts if isinstance(part, Part)]
+
+
+def rest(loop, seconds):
+    return list(loop.run(seconds))
+
+
+def covered(found, *, exact=False):
+    """The columns of the world that the ground has. Every picture is checked on the way."""
+    columns = np.zeros(WORLD.shape[1], bool)
+    for picture in found:
+        left = picture.caption.time_ms // 1000
+        assert not hides_water(picture.mask, view(left).mask)
+        if picture.is_exact:
+            assert np.array_equal(picture.mask, view(left).mask)
+        columns[left : left + 256] |= picture.is_exact if exact else picture.received_share == 1
+    return columns
+
+
+@pytest.mark.parametrize(
+    ("cap", "packet_bytes"), [(145, 249), (500, 128), (800, 249), (3000, 1400)]
+)
+def test_the_cap_holds_in_every_second_and_is_used(make, cap, packet_bytes):
+    loop = make(acknowledge=False, cap_bytes_s=cap, packet_bytes=packet_bytes)
+    for frame in range(200):
+        loop.sender.offer(Observation(mask=blobs(seed=frame, side=6), time_s=frame))
+        rest(loop, 0.1)
+    assert loop.busiest_second_bytes() <= cap
+    assert loop.sender.sent_bytes > 0.5 * 19 * cap
+    assert loop.sent[0][0] > 1  # the run before a restart may have filled the first second
+    assert max(size for _, size in loop.sent) <= packet_bytes + 17
+
+
+def test_a_clock_that_jumps_back_neither_bursts_nor_stalls(tmp_path):
+    sender, sent = Sender(SenderSettings(store=str(tmp_path / "store"))), []
+    for step in range(500):
+        now_s = 1000 + step % 150 * 0.02
+        sender.offer(Observation(mask=blobs(seed=step // 50, side=6), time_s=now_s))
+        sender.work(now_s)
+        sent.append(sum(map(len, iter(lambda now_s=now_s: sender.next_packet(now_s), None))))
+    seconds = np.convolve(sent, np.ones(50), "valid")
+    assert seconds.max() <= 500 and seconds[160:].min() > 0
+
+
+def test_ground_is_covered_coarsely_first_and_then_exactly(make):
+    loop = make(cap_bytes_s=250)
+    cruise(loop, 15, speed_px_s=120)
+    rest(loop, 5)
+    early = pictures(loop.receiver)
+    assert covered(early)[:2044].all() and covered(early, exact=True).mean() < 0.2
+    rest(loop, 120)
+    assert covered(pictures(loop.receiver), exact=True)[:2044].all()
+    assert loop.sender.owed() == 0 and not rest(loop, 60)
+
+
+def test_ground_that_passes_within_an_interval_is_picked_too(make):
+    loop = make(interval_s=5)
+    cruise(loop, 8, speed_px_s=400)
+    rest(loop, 30)
+    assert covered(pictures(loop.receiver))[:3400].all()
+
+
+def test_no_picture_leans_on_one_that_was_never_sent(make):
+    loop = make(acknowledge=False, interval_s=0.3, cap_bytes_s=2000, refine=False)
+    cruise(loop, 2, speed_px_s=0)
+    found = pictures(loop.receiver)
+    assert found[0].caption.number > 0  # the first second is silent
+    assert all(p.received_share == 1 and p.description == DESCRIPTION for p in found)
+
+
+def test_a_hover_costs_little_and_new_water_shows_at_once(make):
+    loop = make(refine=False)
+    cruise(loop, 10, speed_px_s=0)
+    sizes = [size for _, size in loop.sent]
+    assert np.median(sizes) < 0.3 * max(sizes)
+    flooded = view(0)
+    y, x = np.argwhere(flooded.mask == 9)[500]
+    flooded.mask[y, x] = WATER
+    loop.sender.offer(flooded)
+    rest(loop, 2)
+    assert loop.receiver.picture(loop.receiver.newest[1]).mask[y, x] in (WATER, UNKNOWN)
+
+
+@pytest.mark.parametrize("acknowledge", [True, False])
+def test_after_an_outage_fresh_pictures_come_before_the_backlog(make, acknowledge):
+    loop = make(LinkSettings(outages="5-45"), acknowledge)
+    parts = [(time_s, part) for time_s, part in cruise(loop, 55) if time_s > 45]
+    ages = [(time_s, time_s - part.caption.time_ms / 30_000) for time_s, part in parts]
+    assert {int(time_s) for time_s, age in ages if age < 1.5} >= set(range(46, 54))
+    rest(loop, 110)
+    assert covered(pictures(loop.receiver))[:1900].all()
+
+
+def test_acknowledgements_mend_losses_with_fewer_bytes(make, tmp_path):
+    sent = []
+    for acknowledge in (True, False):
+        loop = make(LinkSettings(loss=0.2), acknowledge)
+        cruise(loop, 20)
+        rest(loop, 200)
+        assert covered(pictures(loop.receiver), exact=acknowledge)[:850].all()
+        sent.append(loop.sender.sent_bytes)
+        loop.sender.close()
+        (tmp_path / "store").unlink()
+    assert sent[0] < 0.6 * sent[1]
+
+
+def test_a_restart_sends_the_backlog_and_keeps_it_from_passing_for_news(make):
+    first = make(LinkSettings(loss=1.0))
+    cruise(first, 15, start=2000)
+    first.sender.close()
+    second = make(packet_bytes=128)
+    cruise(second, 3)
+    rest(second, 90)
+    columns = covered(found := pictures(second.receiver), exact=True)
+    assert columns[2000:2700].all() and columns[:340].all()
+    assert all(picture.description == DESCRIPTION for picture in found)
+    assert second.receiver.caption(second.receiver.newest[1]).time_ms < 100_000
+
+
+def test_the_store_holds_every_pick_at_full_detail(make, tmp_path):
+    loop = make(LinkSettings(loss=1.0), cap_bytes_s=145)
+    cruise(loop, 10)
+    loop.sender.close()
+    found = pictures(receive(stored_packets(tmp_path / "store")))
+    assert len(found) == 11 and found[-1].caption.time_ms == 297_000
+    assert covered(found, exact=True)[:553].all() and all(p.is_exact for p in found)
+
+
+def test_a_full_store_stays_within_its_bound_and_keeps_the_newest(make, tmp_path):
+    loop = make(LinkSettings(loss=1.0), store_mb=1, interval_s=0.1)
+    for frame in range(120):
+        loop.sender.offer(Observation(mask=blobs(seed=frame, side=2), time_s=frame))
+        rest(loop, 0.1)
+        assert (tmp_path / "store").stat().st_size <= 10**6
+    given_up = loop.sender.health().values["pictures_given_up"]
+    loop.sender.close()
+    numbers = sorted(each.number for each in receive(stored_packets(tmp_path / "store")).ids())
+    assert given_up > 0 and numbers == list(range(given_up, 120))
+
+
+def test_a_full_disk_does_not_stop_the_live_picture(make):
+    loop, limits = make(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        parts = cruise(loop, 6)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert {part.caption.number for _, part in parts} >= {1, 2, 3, 4, 5}
+    assert (loop.sender.health().level, "store" in loop.sender.health().message) == (
+        Level.ERROR,
+        True,
+    )
+    cruise(loop, 12, start=180)
+    assert loop.sender.health().level == Level.OK
+
+
+def test_only_authentic_acknowledgements_for_this_drone_count(tmp_path):
+    key = b"sixteen characters"
+    (tmp_path / "key").write_bytes(key)
+    sender = Sender(SenderSettings(store=str(tmp_path / "store"), key_file=str(tmp_path / "key")))
+    sender.offer(Observation(mask=WORLD[:20, :20].copy(), time_s=0))
+    sender.work(0.0)
+    prints = [fingerprint(sender.next_packet(2.0))]
+    for ack in (packer().acknowledgement(1, prints), packer(key=key).acknowledgement(2, prints)):
+        sender.hear(ack, 2.1)
+    assert sender.owed() == 1
+    sender.hear(packer(key=key).acknowledgement(1, prints), 2.2)
+    assert sender.owed() == 0
+
+
+def test_bad_set_ups_are_refused_and_harm_no_file(tmp_path):
+    def start(name, overhead_bytes=0, **options):
+        settings = SenderSettings(store=str(tmp_path / name), **options)
+        return Sender(settings, overhead_bytes=overhead_bytes)
+
+    with pytest.raises(InputError, match="at least 145"):
+        start("store", 17, cap_bytes_s=130)
+    running = start("store")
+    with pytest.raises(InputError, match="in use"):
+        start("store")
+    running.close()
+    sqlite3.connect(tmp_path / "store").executescript("PRAGMA user_version = 2")
+    sqlite3.connect(tmp_path / "other").executescript("CREATE TABLE mine (x)")
+    (tmp_path / "notes").write_text("mine")
+    (tmp_path / "letter").write_text("x")
+    for name, cause in [
+        ("store", "upgrade"),
+        ("other", "not a Floodscout store"),
+        ("notes", "not a"),
+        ("letter", "not a"),
+    ]:
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(InputError, match=cause):
+            start(name)
+        assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "fields", [{"time_s": float("nan")}, {"time_s": -1}, {"mask": np.zeros((4, 4, 3), np.uint8)}]
+)
+def test_bad_observations_are_refused(fields):
+    with pytest.raises(InputError):
+        Observation(**{"mask": WORLD, "time_s": 0} | fields)
+
+
+def test_useless_motion_costs_bytes_and_no_ground(make):
+    loop = make()
+    for index, motion in enumerate([np.zeros((3, 3)), np.full((3, 3), np.nan), None] * 2):
+        moved = view(250 * index)
+        loop.sender.offer(Observation(**vars(moved) | {"motion": motion}))
+        rest(loop, 1)
+    deque(loop.run(30), 0)
+    assert covered(pictures(loop.receiver), exact=True)[:1500].all()
+
+
+@pytest.mark.parametrize("acknowledge", [True, False])
+def test_a_short_sortie_meets_the_benchmarks_aims(acknowledge):
+    masks = [blobs(512, 384, seed, side=110) for seed in range(12)]
+    found = fly(masks, Sortie(duration_s=120, outage_s=(10, 40), acknowledge=acknowledge))
+    assert found["busiest_second_bytes"] <= 800 and found["lost"] > 0.05
+    assert min(found["under_5_s_old"], found["outage_arrived"]) >= 0.95
+    assert found["unreceived_shown_px"] == found["water_shown_dry_px"] == 0

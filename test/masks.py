@@ -1,0 +1,75 @@
+"""Masks and pictures for the link's tests."""
+
+import cv2
+import numpy as np
+from hypothesis import strategies as st
+
+from floodscout_core.classes import FLOODNET, UNKNOWN
+from floodscout_core.frame import size_of
+from floodscout_link.description import Description
+from floodscout_link.packets import Packer
+from floodscout_link.picture import Caption, Origin, Picture
+from floodscout_link.receiver import Receiver
+from floodscout_link.seal import Seal
+
+FLOODED_ROAD, WATER, TREE, GRASS = 3, 5, 6, 9
+ANY_VALUE = st.integers(0, 255)
+DESCRIPTION = Description(classes=FLOODNET)
+
+
+def blobs(width=256, height=192, seed=0, values=(GRASS, WATER, TREE, 4, 2), side=40):
+    rng = np.random.default_rng(seed)
+    coarse = rng.normal(size=(len(values), height // side + 2, width // side + 2))
+    scores = [cv2.resize(plane, (width, height), interpolation=cv2.INTER_CUBIC) for plane in coarse]
+    return np.array(values, np.uint8)[np.argmax(scores, 0)]
+
+
+@st.composite
+def any_masks(draw, values=ANY_VALUE, most=90):
+    """From smooth to pure noise, and down to one pixel."""
+    width, height = draw(st.integers(1, most)), draw(st.integers(1, most))
+    palette, seed = draw(st.lists(values, min_size=1, max_size=14)), draw(st.integers(0, 999))
+    mask = blobs(width, height, seed, palette, side=draw(st.sampled_from([1, 4, 30])))
+    rng = np.random.default_rng(seed)
+    speckle = rng.random(mask.shape) < draw(st.sampled_from([0, 0.01, 0.3]))
+    return np.where(speckle, rng.choice(palette, mask.shape), mask).astype(np.uint8)
+
+
+def picture_of(mask, description=DESCRIPTION, **facts):
+    defaults = {"origin": Origin(1, 7), "number": 0, "time_ms": 1_800_000_000_000}
+    caption = Caption(
+        size=size_of(mask), description_number=int(bool(description)), **defaults | facts
+    )
+    return Picture(caption=caption, mask=mask, description=description)
+
+
+def packer(packet_bytes=249, key=b""):
+    return Packer(packet_bytes=packet_bytes, seal=Seal(key))
+
+
+def receive(packets, key=b""):
+    receiver = Receiver(Seal(key))
+    for packet in packets:
+        receiver.accept(packet)
+    return receiver
+
+
+def pictures(receiver):
+    return [receiver.picture(picture_id) for picture_id in sorted(receiver.ids())]
+
+
+def hides_water(shown, truth):
+    """Whether it shows dry ground where there is water, or where nothing was seen."""
+    is_dry = [(mask != UNKNOWN) & ~FLOODNET.is_water(mask) for mask in (shown, truth)]
+    return (is_dry[0] & ~is_dry[1]).any()
+
+
+def read_folder(folder):
+    return {p.stem: cv2.imread(str(p), cv2.IMREAD_UNCHANGED) for p in sorted(folder.iterdir())}
+
+
+def write_folder(folder, masks):
+    folder.mkdir(parents=True)
+    for name, mask in masks.items():
+        assert cv2.imwrite(str(folder / f"{name}.png"), mask)
+    return folder

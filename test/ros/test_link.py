@@ -1,0 +1,227 @@
+import array
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ament_index_python import get_package_share_directory
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from floodscout_msgs.msg import ClassTable, LinkStats, Motion, Packet, Reception
+from geometry_msgs.msg import PoseStamped
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rclpy.serialization import serialize_message
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, Image, NavSatFix
+from std_msgs.msg import Header
+
+from floodscout_core.classes import FLOODNET
+from floodscout_core.geometry import translation
+from floodscout_core.pose import Datum
+from floodscout_core.ros.messages import (
+    LATCHED,
+    class_table_message,
+    image_message,
+    mask_from_message,
+)
+from floodscout_link.packets import Part, parse
+from floodscout_link.recording import Recording
+from floodscout_link.seal import Seal
+from masks import blobs, hides_water, pictures, receive
+from scenes import iou
+
+CONFIG = "--params-file", Path(get_package_share_directory("floodscout"), "config/floodscout.yaml")
+
+
+def stamp(time_s):
+    return Time(nanoseconds=round(time_s * 1e9)).to_msg()
+
+
+def publisher(peer, kind, topic, qos=10):
+    made = peer.node.create_publisher(kind, topic, qos)
+    peer.until(made.get_subscription_count)
+    return made
+
+
+def status(peer, node, condition):
+    reports = peer.listen(DiagnosticArray, "/diagnostics")
+    name = f"{peer.namespace[1:]}/{node}"
+    return peer.until(
+        lambda: [s for r in reports for s in r.status if s.name == name and condition(s)]
+    )[0]
+
+
+def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
+    peer.start_node("link_sim", "link_sim", "preset:=sik", "loss:=0.1", arguments=CONFIG)
+    peer.start_node("floodscout_ground", "ground_station", arguments=CONFIG)
+    peer.start_node("floodscout_link", "downlink", "cap_bytes_s:=900", "drone:=4", arguments=CONFIG)
+    masks, receptions = (
+        peer.listen(Image, "ground/mask"),
+        peer.listen(Reception, "ground/reception"),
+    )
+    tables = peer.listen(ClassTable, "ground/classes", LATCHED)
+    publisher(peer, ClassTable, "segmentation/classes", LATCHED).publish(
+        class_table_message(FLOODNET)
+    )
+    outputs = [
+        publisher(peer, kind, topic)
+        for kind, topic in [
+            (CameraInfo, "camera_info"),
+            (NavSatFix, "fix"),
+            (Image, "extractor/mask"),
+            (Motion, "segmentation/motion"),
+        ]
+    ]
+    world, frames = blobs(1024, 384, side=110), iter(range(10**6))
+
+    def seen(time_s):
+        left = min(round(20 * (time_s - 100)), 512)
+        return left, world[:, left : left + 512].copy()
+
+    def publish():
+        header = Header(stamp=stamp(time_s := 100 + next(frames) / 10))
+        left, mask = seen(time_s)
+        messages = [
+            CameraInfo(width=512, height=384, k=[400.0, 0, 256, 0, 400, 192, 0, 0, 1], d=[-0.1]),
+            NavSatFix(header=header, latitude=47.0, longitude=time_s / 1000, altitude=500.0),
+            image_message(mask, header),
+            Motion(header=header, homography=translation(-left, 0).ravel()),
+        ]
+        for output, message in zip(outputs, messages, strict=True):
+            output.publish(message)
+
+    def packets():
+        return [record.body for record in Recording(tmp_path / "floodscout-mission/link.fslink")]
+
+    timer = peer.node.create_timer(0.1, publish)
+    peer.until(lambda: tables and len({m.header.stamp.sec for m in masks}) >= 8)
+    assert status(peer, "downlink", lambda s: s.message == "sending").level == DiagnosticStatus.OK
+    peer.node.destroy_timer(timer)
+    assert tables[0] == class_table_message(FLOODNET)
+    for message in masks:
+        time_s = message.header.stamp.sec + message.header.stamp.nanosec / 1e9
+        assert not hides_water(mask_from_message(message), seen(time_s)[1])
+    exact = peer.until(lambda: [r for r in receptions if r.is_exact])[0]
+    assert (exact.drone, exact.grid_width, exact.header.frame_id) == (4, 512, "drone_4")
+    assert peer.interrupt() == 0 and "Traceback" not in peer.log()
+
+    last = pictures(receive(packets()))[-1]
+    assert (last.description.camera.focal_px, last.description.camera.distortion) == (
+        (400, 400),
+        (-0.1,),
+    )
+    pose = last.caption.pose
+    assert (pose.latitude_deg, pose.altitude_m, pose.datum) == (47, 500, Datum.ELLIPSOID)
+    assert pose.longitude_deg == pytest.approx(last.caption.time_ms / 1e6, abs=1.1e-4)
+    parts = [part for packet in packets() if isinstance(part := parse(packet, Seal()), Part)]
+    assert any(part.layer.reference and part.layer.reference.shifts[0] > 0 for part in parts)
+    assert (tmp_path / "floodscout/drone-4.store").exists()
+
+
+def test_the_simulator_obeys_simulated_time_in_both_directions(peer):
+    peer.start_node("link_sim", "link_sim", "use_sim_time:=true")
+    clock, stats = publisher(peer, Clock, "/clock"), peer.listen(LinkStats, "link/stats")
+    heard = [peer.listen(Packet, topic) for topic in ("link/rx", "link/ack")]
+    senders = [publisher(peer, Packet, topic) for topic in ("link/tx", "link/return")]
+
+    def hold(time_s, condition):
+        peer.until(lambda: clock.publish(Clock(clock=stamp(time_s))) or condition())
+
+    def offered(count):
+        return status(
+            peer, "link_sim", lambda s: {v.key: v.value for v in s.values}["offered"] == str(count)
+        )
+
+    hold(1000.0, lambda: stats)
+    packet = Packet(data=array.array("B", bytes(14441)))
+    for sender in senders[::-1]:
+        sender.publish(packet)
+    offered(1)
+    clock.publish(Clock(clock=stamp(1000.053)))
+    offered(1)
+    assert heard == [[], []]
+    hold(1000.06, lambda: all(heard))
+    assert heard == [[packet], [packet]]
+    hold(1002.0, lambda: stats[-1].delivered)
+    assert stats[-1].latency_ms == pytest.approx(53.554, abs=0.005)
+    assert stats[-1].rate_bit_s == pytest.approx(2.1576e6, rel=1e-4)
+
+
+def test_the_simulator_follows_the_drone_and_relays_any_topic(peer):
+    station = "station_east_m:=0", "station_altitude_m:=0"
+    peer.start_node("link_sim", "link_sim", "relay:=image", "origin:=45, 7, 100", *station)
+    stats = peer.listen(LinkStats, "link/stats")
+
+    def distance_after(output, message, distance_m):
+        peer.until(
+            lambda: (
+                output.publish(message) or (stats and abs(stats[-1].distance_m - distance_m) < 0.1)
+            )
+        )
+
+    pose = PoseStamped()
+    pose.pose.position.x, pose.pose.position.z = 300.0, 400.0
+    distance_after(poses := publisher(peer, PoseStamped, "pose"), pose, 500)
+    fix = NavSatFix(latitude=45.001, longitude=7.0, altitude=100.0)
+    distance_after(publisher(peer, NavSatFix, "fix"), fix, 111.13)
+    pose.pose.position.x = float("nan")
+    peer.until(lambda: poses.publish(pose) or "not finite" in peer.log())
+
+    image = image_message(np.dstack([blobs(320, 240)] * 3), Header(frame_id="camera"))
+    relayed, camera = peer.listen(Image, "link/relayed/image"), publisher(peer, Image, "image")
+    peer.until(lambda: camera.publish(image) or (relayed and stats[-1].delivered))
+    assert relayed[0] == image and stats[-1].distance_m == pytest.approx(111.13, abs=0.1)
+    assert stats[-1].delivered_bytes / stats[-1].delivered == pytest.approx(
+        len(serialize_message(image)), abs=3
+    )
+
+
+def test_the_downlink_counts_bad_input_and_can_be_cycled(peer):
+    peer.start_node("floodscout_link", "downlink")
+    sent, mask = peer.listen(Packet, "link/tx"), blobs(40, 30)
+    masks = publisher(peer, Image, "extractor/mask")
+    colour = image_message(np.dstack([mask] * 3), Header())
+    peer.until(lambda: masks.publish(colour) or "mono8" in peer.log())
+    assert "mono8" in status(peer, "downlink", lambda s: s.level == DiagnosticStatus.ERROR).message
+    for transition in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_ACTIVATE):
+        assert peer.call(
+            ChangeState, "change_state", "downlink", transition=Transition(id=transition)
+        ).success
+    peer.until(lambda: masks.publish(image_message(mask, Header())) or sent)
+    (picture,) = pictures(receive([bytes(sent[0].data)]))
+    assert np.array_equal(picture.mask, mask) and picture.caption.time_ms > 1.7e12
+    assert peer.interrupt() == 0 and peer.log().count("mono8") == 1
+
+
+@pytest.mark.parametrize(
+    ("package", "executable", "parameter", "cause"),
+    [
+        ("link_sim", "link_sim", "bandwidth_hz:=0.0", "bandwidth_hz must be"),
+        ("link_sim", "link_sim", "outages:=soon", "120-180"),
+        ("link_sim", "link_sim", "relay:=a?b", "topic names"),
+        ("floodscout_link", "downlink", "mavlink_system:=255", "from 1 to 254"),
+        ("floodscout_ground", "ground_station", "key_file:=missing", "cannot read missing"),
+    ],
+)
+def test_a_bad_start_names_its_cause(peer, package, executable, parameter, cause):
+    peer.start_node(package, executable, parameter)
+    assert peer.process.wait(90) == 2
+    assert cause in peer.log() and "Traceback" not in peer.log()
+
+
+def test_the_launch_file_takes_a_camera_to_the_ground(peer, flight):
+    pytest.importorskip("launch_ros", reason="ros2 launch is not among the ROS wheels")
+    peer.start(
+        shutil.which("ros2"),
+        "launch",
+        "floodscout",
+        "link.launch.py",
+        f"namespace:={peer.namespace}",
+    )
+    (image, truth), masks = flight.render(0), peer.listen(Image, "ground/mask")
+    camera, message = publisher(peer, Image, "image"), image_message(image, Header())
+    peer.node.create_timer(0.2, lambda: camera.publish(message))
+    peer.until(
+        lambda: masks and iou(*map(FLOODNET.is_water, (mask_from_message(masks[-1]), truth))) > 0.7
+    )
