@@ -57,6 +57,16 @@ def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(
     assert (last == read_results(tmp_path / "out")[2][49]).all()
 
 
+def test_it_runs_where_compiled_code_cannot_be_saved(flight, tmp_path):
+    """This leaves Numba no folder, as a read-only installation without a home does."""
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    video = write_video(tmp_path / "a.mp4", [flight.render(index)[0] for index in range(3)])
+    for arguments in (["run", video, "--out", "out"], ["pack", "out", "--out", "masks.fslink"]):
+        subprocess.run(["floodscout", *arguments], cwd=tmp_path, env=environment, check=True)
+    assert len(read_results(tmp_path / "out")[2]) == 3
+    assert (tmp_path / "masks.fslink").stat().st_size > 100
+
+
 def test_the_options_page_is_current():
     page = subprocess.check_output([sys.executable, ROOT / "scripts/options_page.py"], text=True)
     assert (ROOT / "docs/options.md").read_text() == page

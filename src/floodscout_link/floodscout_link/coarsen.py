@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from floodscout_core import compiling
 from floodscout_core.classes import UNKNOWN, ClassTable
 from floodscout_core.frame import Mask
 from floodscout_link.grid import Size, cell_of_pixel
@@ -34,7 +34,7 @@ def coarsen(mask: Mask, grid: Size, kinds: Kinds) -> Mask:
     return _coarsen(mask, xs, ys, kinds)
 
 
-@njit(cache=True, nogil=True)
+@compiling.kernel
 def _coarsen(mask: Mask, xs: NDArray[np.intp], ys: NDArray[np.intp], kinds: Kinds) -> Mask:
     cells = np.empty((len(ys) - 1, len(xs) - 1), np.uint8)
     counts, present = np.zeros(256, np.int64), np.empty(256, np.int64)
@@ -86,7 +86,7 @@ def likeness(mask: Mask, cells: Mask, kinds: Kinds) -> Likeness:
     return Likeness(mask.size, *_compare(mask, cells, rows, columns, kinds))
 
 
-@njit(cache=True, nogil=True)
+@compiling.kernel
 def _compare(
     mask: Mask, cells: Mask, rows: NDArray[np.intp], columns: NDArray[np.intp], kinds: Kinds
 ) -> tuple[int, int, int]:

@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from floodscout_core import compiling
+
 Words = NDArray[np.int64]
 Shorts = NDArray[np.int16]
 
@@ -61,7 +63,7 @@ def _decide(state: Words, digits: Words, chance: int, bit: bool) -> bool:
     return bit
 
 
-@njit(cache=True)
+@compiling.kernel
 def _spell(state: Words, digits: Words, value: int) -> int:
     """A value that no candidate had, in an exp-Golomb code that favours the first and the last."""
     number = (value + 2) % SYMBOLS + 4
@@ -82,7 +84,7 @@ def _octave(number: int) -> int:
     return octave
 
 
-@njit(cache=True, nogil=True)
+@compiling.kernel
 def walk(
     cells: Shorts,
     width: int,
