@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 from floodscout_core.errors import InputError
-from ttr_segmentation.engine import onednn
+from ttr_segmentation.engine import compiled, onednn
 from ttr_segmentation.engine.convert import UnsupportedLayerError, convert
 from ttr_segmentation.engine.layers import Convolution
 from ttr_segmentation.engine.sparse import SparseEngine, batch_size, cut_into_tiles
@@ -192,13 +192,41 @@ def test_only_active_tiles_reach_the_convolutions(monkeypatch):
 
 
 @pytest.mark.parametrize("encoder", ["mobilenetv3_large_100", "unusual"])
-def test_the_portable_kernels_give_the_same(encoder, monkeypatch):
+@pytest.mark.parametrize("is_compiled", [True, False], ids=["as on Arm", "as on a GPU"])
+def test_the_portable_kernels_give_the_same(encoder, is_compiled, monkeypatch):
     monkeypatch.setattr(onednn, "is_usable", lambda *_: False)
-    network, image = build(encoder)[0], picture(0, 96, 128)
-    engine = SparseEngine(convert(network), rows=2, columns=2, tile_px=64)
-    update(engine, image, np.ones((2, 2), bool))
+    monkeypatch.setattr(compiled, "suits", lambda _: is_compiled)
+    network = build(encoder)[0]
+    engine = SparseEngine(convert(network), rows=2, columns=3, tile_px=64)
+    reference = MaskedReference(network, 64)
+    engine.run_dense(picture(0, 96, 128))
+    reference(picture(0, 96, 128), np.ones((2, 2), bool))
+    for seed, active in enumerate([np.eye(2, dtype=bool), np.ones((2, 2), bool)], 1):
+        update(engine, picture(seed, 96, 128), active)
+        expected = reference(picture(seed, 96, 128), active)
+        assert_same(assemble(engine, (2, 2), expected), expected)
+
+
+@settings(max_examples=40)
+@given(
+    channels=st.sampled_from([15, 16, 17, 40]),
+    kernel=st.sampled_from([3, 5]),
+    stride=st.sampled_from([1, 2]),
+    dilation=st.sampled_from([1, 1, 2]),
+    activation=st.sampled_from([nn.Identity, nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU]),
+    tile_px=st.sampled_from([2, 4, 6, 8]),
+)
+def test_any_depthwise_layer_equals_torchs(channels, kernel, stride, dilation, activation, tile_px):
+    torch.manual_seed(0)
+    reach = dilation * (kernel // 2)
+    layer = nn.Conv2d(channels, channels, kernel, stride, reach, dilation, groups=channels)
+    network = nn.Sequential(nn.Conv2d(3, channels, 1), layer, activation())
+    image = 20 * picture(0, 3 * tile_px - 2, 2 * tile_px)  # bright enough to reach each clamp
+    engine = SparseEngine(convert(network), rows=3, columns=2, tile_px=tile_px)
+    grid = -(-image.shape[1] // tile_px), 2
+    update(engine, image, np.ones(grid, bool))
     expected = plain(network, image)
-    assert_same(assemble(engine, (2, 2), expected), expected)
+    assert_same(assemble(engine, grid, expected), expected)
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,13 @@ the picture's outline, and scrolling the grid moves addresses and no features.
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from floodscout_core import compiling
 from ttr_segmentation.engine.layers import Halo
 
 Tiles = NDArray[np.intp]
 """(N, 2): the row and column of each tile."""
-
-_NO_HALO = Halo(before=0, after=0)
 
 
 class AddressBook:
@@ -26,7 +24,6 @@ class AddressBook:
         self.slots = np.arange(rows * columns).reshape(rows, columns)
         self._tile_px, self._margin = tile_px, margin
         self._maps: dict[int, NDArray[np.int32]] = {}
-        self._views: dict[tuple[int, Halo], NDArray[np.int32]] = {}
         self._own: dict[int, NDArray[np.int32]] = {}
         self._counts = {stride: np.zeros(rows * columns, np.intp) for stride in sorted(strides)}
         self._whole = np.zeros(rows * columns, bool)
@@ -86,7 +83,9 @@ class AddressBook:
 
     def windows(self, tiles: Tiles, stride: int, halo: Halo) -> NDArray[np.int32]:
         """The addresses (N, side, side) of each tile's cells and of the halo around them."""
-        addresses = self._view(stride, halo)[tiles[:, 0], tiles[:, 1]]
+        side = self._tile_px // stride
+        start, reach = self._margin - halo.before, side + halo.before + halo.after
+        addresses = _squares(self._maps[stride], tiles, start, side, reach)
         if halo.lowest:
             addresses += addresses == self.padding_row(stride)
         return addresses
@@ -98,12 +97,25 @@ class AddressBook:
         top, left = (self._margin + count * self._tile_px // stride for count in origin)
         return self._maps[stride][top : top + shape[0], left : left + shape[1]]
 
-    def _view(self, stride: int, halo: Halo = _NO_HALO) -> NDArray[np.int32]:
+    def _view(self, stride: int) -> NDArray[np.int32]:
         """A map of addresses as (rows, columns, side, side)."""
-        if (stride, halo) not in self._views:
-            side, start = self._tile_px // stride, self._margin - halo.before
-            reach = side + halo.before + halo.after
-            table = self._maps[stride][start:, start:]
-            windows = sliding_window_view(table, (reach, reach), writeable=True)[::side, ::side]
-            self._views[stride, halo] = windows[: len(self.slots), : self.slots.shape[1]]
-        return self._views[stride, halo]
+        (rows, columns), side = self.slots.shape, self._tile_px // stride
+        cells = self.region((0, 0), (rows * side, columns * side), stride)
+        return cells.reshape(rows, side, columns, side).swapaxes(1, 2)
+
+
+@compiling.kernel
+def _squares(
+    table: NDArray[np.int32], tiles: Tiles, start: int, side: int, reach: int
+) -> NDArray[np.int32]:
+    """NumPy's indexing takes longer to set up than this takes to run."""
+    squares = np.empty((len(tiles), reach, reach), np.int32)
+    for tile in range(len(tiles)):
+        top, left = start + tiles[tile, 0] * side, start + tiles[tile, 1] * side
+        if min(top, left) < 0 or top + reach > table.shape[0] or left + reach > table.shape[1]:
+            raise IndexError("a tile lies outside the grid")
+        for row in range(reach):
+            source, target = table[top + row, left:], squares[tile, row]
+            for column in range(reach):
+                target[column] = source[column]
+    return squares

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ttr_segmentation.engine import onednn
+from ttr_segmentation.engine import compiled, onednn
 
 
 def channels_first(function: Callable[..., Tensor], x: Tensor, *arguments: object) -> Tensor:
@@ -85,8 +86,6 @@ class Convolution(Windowed):
         self.bias = self.bias.to(device, dtype)
         if onednn.is_usable(device, dtype):
             tail = self.activation
-            if tail and tail.fused_as:
-                self.activation = None
             self._packed = onednn.PackedConvolution(
                 self.weight,
                 self.bias,
@@ -97,6 +96,8 @@ class Convolution(Windowed):
     def slide(self, x: Tensor, padding: int) -> Tensor:
         if self._packed:
             y = self._packed(x, padding)
+            if self.activation and self.activation.fused_as:
+                return y
         else:
             y = channels_first(
                 functional.conv2d,
@@ -142,7 +143,13 @@ class GlobalMean:
     """The squeeze of squeeze-and-excitation: the whole picture's mean, a float32 vector (C,)."""
 
     def __call__(self, x: Tensor) -> Tensor:
-        return picture_sums(x)[0] / (x.shape[1] * x.shape[2])
+        _, height, width, channels = x.shape
+        if not (compiled.suits(x) and channels >= compiled.LANES):
+            return picture_sums(x)[0] / (height * width)
+        slot, count = np.zeros(1, np.intp), np.full(1, height * width, np.intp)
+        sums = np.empty(channels, np.float32)
+        mean = compiled.pool(compiled.flat(x), compiled.EVERY_CELL, slot, sums, count)
+        return torch.from_numpy(mean)
 
 
 def picture_sums(x: Tensor) -> Tensor:

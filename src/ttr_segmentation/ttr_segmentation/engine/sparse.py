@@ -18,6 +18,7 @@ from torch.nn import functional
 from floodscout_core.errors import InputError
 from ttr_segmentation.engine.addresses import AddressBook, Tiles
 from ttr_segmentation.engine.caches import Batch, FeatureCache, MeanCache
+from ttr_segmentation.engine.depthwise import Depthwise
 from ttr_segmentation.engine.layers import Convolution, GlobalMean, Halo, Windowed
 from ttr_segmentation.engine.program import Program, Step, Value
 
@@ -87,7 +88,9 @@ class SparseEngine:
     def _for_tiles(self, step: Step) -> Callable[..., Tensor]:
         layer, value = step.layer, step.inputs[0]
         if isinstance(layer, Windowed) and (halo := layer.halo):
-            cache = self._features[value]
+            cache, cells = self._features[value], self.tile_px // step.output.stride
+            if isinstance(layer, Convolution) and Depthwise.suits(layer, cells=cells):
+                return partial(cache.convolve, halo=halo, kernel=Depthwise(layer))
             return lambda x: layer.slide(cache.pad(x, halo), 0)
         return self._means[value].pool if isinstance(layer, GlobalMean) else layer
 
@@ -146,7 +149,7 @@ class SparseEngine:
             addresses = self._book.region(origin, kept[value].shape[1:3], value.stride)
             features.adopt(kept[value], addresses, tile_side=self.tile_px // value.stride)
         for value, means in self._means.items():
-            means.store(cut_into_tiles(kept[value], self.tile_px // value.stride))
+            means.pool(cut_into_tiles(kept[value], self.tile_px // value.stride))
 
 
 def cut_into_tiles(whole: Tensor, side: int) -> Tensor:
