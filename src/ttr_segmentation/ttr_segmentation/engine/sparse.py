@@ -26,7 +26,8 @@ BATCH_SIZES = (2, 4, 6, 8, 12, 16, 20, 24, 32)
 """Kernels are compiled for each shape that they meet, so batches are padded to a few sizes."""
 OUTPUT_HALO = Halo(before=1, after=1)
 
-# Fitted to MobileNetV3 and ResNet-50 on two x86 cores, where they break even near 38% and 78%.
+# These give 38% for MobileNetV3 and 78% for ResNet-50, as fitted on two x86 cores. Tiles must also
+# be cut out and decoded, and a dense pass leaves every tile fresh.
 _TILE_EFFICIENCY, _STEP_OVERHEAD_PRODUCTS, _LEAST_BREAK_EVEN_SHARE = 0.8, 4.8e6, 0.3
 
 
