@@ -10,10 +10,10 @@ from torch import nn
 from torch.nn import functional
 
 from floodscout_core.errors import InputError
-from ttr_segmentation.engine import compiled, onednn
+from ttr_segmentation.engine import addresses, compiled, onednn
 from ttr_segmentation.engine.convert import UnsupportedLayerError, convert
-from ttr_segmentation.engine.layers import Convolution
-from ttr_segmentation.engine.sparse import SparseEngine, batch_size, cut_into_tiles
+from ttr_segmentation.engine.layers import Convolution, GlobalMean
+from ttr_segmentation.engine.sparse import SparseEngine, batch_size, cut_into_tiles, warm_up
 from ttr_segmentation.network import Network
 
 ENCODERS = ["mobilenetv3_large_100", "resnet18", "resnet26d", "efficientnet_b0", "unusual"]
@@ -242,6 +242,46 @@ def test_half_precision_is_close(device, dtype, default_model, flight):
     expected = plain(default_model.network, image)
     error = assemble(engine, (3, 4), expected).cpu().float() - expected
     assert error.norm() < 0.06 * expected.norm()
+
+
+def test_nothing_is_compiled_after_the_warm_up():
+    program, kernels = build("mobilenetv3_large_100")[1], [addresses._squares, compiled.scatter]
+    kernels += [compiled.gather, compiled.pool, compiled.depthwise]
+    warm_up(program, 64)
+    before = [list(kernel.signatures) for kernel in kernels]
+    engine = SparseEngine(program, rows=2, columns=3, tile_px=64)
+    engine.run_dense(picture(0, 96, 192))
+    for count in (1, 2, 3):
+        update(engine, picture(count, 96, 192), np.arange(6).reshape(2, 3) >= 6 - count)
+        engine.read(np.array([[0, 0]] * count))
+    assert [kernel.signatures for kernel in kernels] == before
+    assert len(addresses._squares.signatures) == 1
+
+
+def test_pooling_a_large_flat_map_keeps_its_mean():
+    mean = GlobalMean()(torch.full((1, 1080, 960, 17), 1.3))
+    torch.testing.assert_close(mean, torch.full((17,), 1.3), rtol=1e-4, atol=0)
+
+
+def test_a_callers_autocast_changes_nothing(monkeypatch):
+    monkeypatch.setattr(onednn, "is_usable", lambda *_: False)
+    network, image = build("mobilenetv3_large_100")[0], picture(0, 64, 128)
+    engine = SparseEngine(convert(network), rows=1, columns=2, tile_px=64)
+    with torch.autocast("cpu"):
+        update(engine, image, np.ones((1, 2), bool))
+    expected = plain(network, image)
+    assert_same(assemble(engine, (1, 2), expected), expected)
+
+
+def test_what_does_not_fit_the_caches_is_refused():
+    program = convert(nn.Sequential(nn.Conv2d(3, 64, 3, 1, 1), nn.MaxPool2d(2)))
+    engine = SparseEngine(program, rows=2, columns=2, tile_px=32)
+    with pytest.raises(ValueError, match="32 by 32"):
+        engine.update(np.array([[0, 0]]), picture(0, 64, 64), np.ones((1, 32, 32), bool))
+    with pytest.raises(IndexError):
+        engine.read(np.array([[2, 0]]))
+    with pytest.raises(IndexError):
+        compiled.scatter(np.ones(4, np.float32), np.array([0, 2]), np.zeros(5, np.float32))
 
 
 class Flips(nn.Module):

@@ -21,7 +21,7 @@ from ttr_segmentation.network import Model
 from ttr_segmentation.reuse.auto import AutoReuse
 from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
 from ttr_segmentation.reuse.paper import PaperReuse
-from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling
+from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling, to_tensor
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.unseen import is_blank, without_no_data
 from ttr_segmentation.weights import load_model
@@ -102,10 +102,12 @@ class Segmenter:
     def warm_up(self, size: tuple[int, int] | None = None) -> None:
         """Compile kernels and allocate caches now, and not during the first frames. It resets.
 
-        Without the frames' width and height, only the kernels for tiles can be compiled.
+        Without the frames' width and height, only the kernels for small pictures are compiled.
         """
         if self._settings.reuse != "off":
             warm_up(self.program, self._settings.tile_px)
+        else:
+            self.program.run(to_tensor(np.zeros((1, 64, 64, 3), np.uint8)))
         if size:
             reset_count, image = self._motion.reset_count, np.full((*size[::-1], 3), 128, np.uint8)
             self.reset()

@@ -85,7 +85,7 @@ class AddressBook:
         """The addresses (N, side, side) of each tile's cells and of the halo around them."""
         side = self._tile_px // stride
         start, reach = self._margin - halo.before, side + halo.before + halo.after
-        addresses = _squares(self._maps[stride], tiles, start, side, reach)
+        addresses = _squares(self._maps[stride], np.ascontiguousarray(tiles), start, side, reach)
         if halo.lowest:
             addresses += addresses == self.padding_row(stride)
         return addresses

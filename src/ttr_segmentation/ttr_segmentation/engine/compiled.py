@@ -1,8 +1,8 @@
 """The steps that cost torch more to set up than to do, compiled for the processor at hand.
 
 Numba does not vectorise across so few channels by itself, so the vectors are spelt out, and LLVM
-splits them to suit. Nothing here checks its bounds. It is one file since Numba's cache notices
-changes to no other.
+splits them to suit. Only `scatter` checks its bounds: the rest go by the address book. It is one
+file since Numba's cache notices changes to no other.
 """
 
 import math
@@ -147,6 +147,8 @@ def scatter(x: NDArray[Any], places: NDArray[np.intp], rows: NDArray[Any]) -> No
     """Equal runs of `x` go to these places in `rows`, which count in such runs."""
     run = len(x) // len(places)
     for index in range(len(places)):
+        if not 0 <= places[index] < len(rows) // run:
+            raise IndexError("a feature map does not fit its cache")
         _copy(rows, places[index] * run, x, index * run, run)
 
 
@@ -175,19 +177,20 @@ def pool(
     """
     channels, one = len(sums) // len(counts), _spread(1.0)
     cells, mean = len(x) // channels // len(slots), np.empty(channels, np.float32)
+    chunk = max(_CELLS_AT_ONCE, int(math.sqrt(cells)))  # one running sum would round off
     for tile in range(len(slots)):
         total = sums[slots[tile] * channels :][:channels]
         total[:] = 0
-        for start in range(tile * cells, (tile + 1) * cells, _CELLS_AT_ONCE):
+        for start in range(tile * cells, (tile + 1) * cells, chunk):
             # The last block overlaps the one before it, and so is read before that is written.
             last = _load(total, channels - LANES)
             for block in range(0, channels, LANES):
-                first = min(block, channels - LANES)
-                lanes = last if first == channels - LANES else _load(total, first)
-                for cell in range(start, min(start + _CELLS_AT_ONCE, (tile + 1) * cells)):
+                first, lanes = min(block, channels - LANES), _spread(0.0)
+                for cell in range(start, min(start + chunk, (tile + 1) * cells)):
                     if not len(cover) or cover[np.uintp(cell)]:
                         lanes = _multiply_add(_load(x, cell * channels + first), one, lanes)
-                _store(total, first, lanes)
+                before = last if first == channels - LANES else _load(total, first)
+                _store(total, first, _multiply_add(lanes, one, before))
     share = _spread(1 / max(1, counts.sum()))
     for block in range(0, channels, LANES):
         first, lanes = min(block, channels - LANES), _spread(0.0)

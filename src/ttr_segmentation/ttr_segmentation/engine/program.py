@@ -60,9 +60,11 @@ class Program:
     ) -> dict[Value, Tensor]:
         """Run and return the values in `keep`. `layers`, if given, stand in for the steps' own."""
         values = {self.source: x.to(self.device, self.dtype).contiguous()}
-        for layer, step, spent in zip(layers or self._layers, self.steps, self._spent, strict=True):
-            values[step.output] = layer(*map(values.__getitem__, step.inputs))
-            for value in spent:
-                if value not in keep:
-                    del values[value]
+        work = zip(layers or self._layers, self.steps, self._spent, strict=True)
+        with torch.autocast(self.device.type, enabled=False):  # the caches hold one precision
+            for layer, step, spent in work:
+                values[step.output] = layer(*map(values.__getitem__, step.inputs))
+                for value in spent:
+                    if value not in keep:
+                        del values[value]
         return {value: values[value] for value in keep}

@@ -105,6 +105,8 @@ class SparseEngine:
     @torch.inference_mode()
     def update(self, tiles: Tiles, pixels: Tensor, inside: NDArray[np.bool_]) -> None:
         """Compute `tiles` from their pixels (N, tile, tile, C), of which `inside` are picture."""
+        if not pixels.shape[:3] == inside.shape == (len(tiles), self.tile_px, self.tile_px):
+            raise ValueError(f"each tile needs {self.tile_px} by {self.tile_px} pixels")
         self.catch_up()
         if (size := batch_size(len(tiles))) > len(tiles):
             repeated = np.arange(size) % len(tiles)
