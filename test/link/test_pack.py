@@ -178,3 +178,37 @@ def test_a_name_in_a_recording_stays_in_the_folder(name, tmp_path):
     assert floodscout("unpack", tmp_path / "a", "--out", tmp_path / "back") == 0
     lost = {"drone-1_0000000000.000_000002_000003": np.full((5, 4), UNKNOWN)}
     assert same(read_folder(tmp_path / "back"), lost)
+
+
+LAND, STREAM = (
+    {"name": name, "color_rgb": [0, 0.0, 255], "is_water": name == "stream"}
+    for name in ("land", "stream")
+)
+
+
+def test_ids_in_a_class_table_count_and_not_its_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mask = np.zeros((8, 64), np.uint8)
+    mask[:, :3] = 1
+    write_folder(tmp_path / "masks", {"a": mask})
+    (tmp_path / "table").write_text(json.dumps([STREAM | {"id": 1}, LAND | {"id": 0}]))
+    assert floodscout("pack", "masks", "--out", "a", "--classes", "table", "--max-width", 8) == 0
+    assert floodscout("unpack", "a", "--out", "back") == 0
+    assert read_folder(tmp_path / "back")["a"][0, ::8].tolist() == [UNKNOWN] + [0] * 7
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ([STREAM | {"id": 1}, LAND | {"id": 2}], "no class has id 0"),
+        ([STREAM | {"id": 1}, LAND], "no class has id 0"),
+        ([STREAM, LAND | {"name": None}], "class 1 needs a name"),
+        ([STREAM, LAND | {"color_rgb": [0, 0, 256]}], "color_rgb of 'land'"),
+        ([STREAM, LAND | {"is_water": "no"}], "is_water of 'land'"),
+        (["land", "stream"], "not a list of classes"),
+    ],
+)
+def test_a_bad_class_table_is_refused_with_the_cause(folder, tmp_path, capsys, table, cause):
+    (tmp_path / "table").write_text(json.dumps(table))
+    assert floodscout("pack", "masks", "--out", "a", "--classes", "table") == 2
+    assert cause in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,14 +55,28 @@ class ClassTable:
 
     @classmethod
     def from_json(cls, text: str) -> "ClassTable":
-        classes = []
-        for entry in json.loads(text):
-            red, green, blue = bytes(list(entry["color_rgb"]))
-            name, is_water = str(entry["name"]), entry["is_water"]
-            if not isinstance(is_water, bool):
-                raise ValueError(f"is_water is {is_water!r}, and not true or false")
-            classes.append(MaskClass(name=name, color_rgb=(red, green, blue), is_water=is_water))
-        return cls(tuple(classes))
+        """A class's `id`, where it is given, stands for its position. Raises ValueError."""
+        entries = json.loads(text)
+        if not (isinstance(entries, list) and all(isinstance(each, dict) for each in entries)):
+            raise ValueError("it is not a list of classes")
+        by_id = {str(entry.get("id", position)): entry for position, entry in enumerate(entries)}
+        return cls(
+            tuple(_read_class(index, by_id.get(str(index))) for index in range(len(entries)))
+        )
+
+
+def _read_class(index: int, entry: dict[str, Any] | None) -> MaskClass:
+    if entry is None:
+        raise ValueError(f"ids must count from 0 with no gap, and no class has id {index}")
+    name, color, is_water = entry.get("name"), entry.get("color_rgb"), entry.get("is_water")
+    if not isinstance(name, str):
+        raise ValueError(f"class {index} needs a name in quotes")
+    if not (isinstance(color, list) and len(color) == 3 and all(c in range(256) for c in color)):
+        raise ValueError(f"color_rgb of {name!r} must be three whole numbers from 0 to 255")
+    if not isinstance(is_water, bool):
+        raise ValueError(f"is_water of {name!r} must be true or false")
+    red, green, blue = map(int, color)
+    return MaskClass(name=name, color_rgb=(red, green, blue), is_water=is_water)
 
 
 FLOODNET = ClassTable(
