@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
@@ -13,6 +13,13 @@ ARGUMENTS = {
     "params_file": (str(Path(__file__).parents[1] / "config/floodscout.yaml"), "Node parameters."),
     "use_sim_time": ("false", "Follow /clock, as when a bag is replayed."),
 }
+
+
+def check_params_file(context: LaunchContext) -> None:
+    """launch_ros only warns of a missing file, and the nodes would fly on their defaults."""
+    path = Path(LaunchConfiguration("params_file").perform(context))
+    if not path.is_file():
+        raise FileNotFoundError(f"params_file {path} does not exist: check the path")
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -31,4 +38,4 @@ def generate_launch_description() -> LaunchDescription:
         remappings=[("image", LaunchConfiguration("image"))],
         output="screen",
     )
-    return LaunchDescription([*arguments, node])
+    return LaunchDescription([*arguments, OpaqueFunction(function=check_params_file), node])

@@ -1,6 +1,7 @@
 """The base of every Floodscout node."""
 
 import contextlib
+import os
 import signal
 import sys
 import threading
@@ -177,13 +178,18 @@ def _describe(error: Exception) -> str:
     return str(error) if expected else "".join(traceback.format_exception(error))
 
 
+def _on_signals(action: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: action())
+
+
 def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
     """Spin until SIGINT or SIGTERM. Returns the exit status."""
     keep_freed_memory()
     # rclpy's own handlers would close the context under a thread that is still publishing.
+    # Starting can take longer than a launch waits, and leaves nothing to save.
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    _on_signals(lambda: os._exit(0))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = None
     try:
@@ -192,6 +198,7 @@ def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
             for trigger in (node.trigger_configure, node.trigger_activate):
                 if trigger() != TransitionCallbackReturn.SUCCESS:
                     return 2
+        _on_signals(stop.set)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while not stop.is_set():
