@@ -20,6 +20,7 @@ from floodscout_core.health import Level
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station import Station
 from floodscout_link.detail import Renderer
+from floodscout_link.picture import Caption, Origin
 from floodscout_link.recording import Recording
 from floodscout_link.settings import RadioSettings
 from floodscout_link.transports.address import open_transport
@@ -169,12 +170,13 @@ def test_both_ends_are_killed_and_restarted_and_nothing_is_lost(radios, start, t
 @pytest.mark.parametrize("message", ["v2_extension", "tunnel"])
 def test_frames_are_real_mavlink_and_never_the_pilots(message, on_ground):
     with listener() as peer:
-        radio = f"mavlink:udpout:127.0.0.1:{peer.getsockname()[1]}"
+        port = free_port() if on_ground else peer.getsockname()[1]
+        radio = f"mavlink:udp{'in' if on_ground else 'out'}:127.0.0.1:{port}"
         settings = RadioSettings(radio=radio, mavlink_message=message, mavlink_system=7)
         transport = open_transport(settings, on_ground=on_ground)
         packets = Renderer(picture_of(blobs()), packer(transport.max_packet_bytes)).exact.packets
         for sequence, packet in enumerate(packets):
-            transport.send(packet)
+            transport.send(packet, peer.getsockname())
             frame, source = peer.recvfrom(1000)
             (sent,) = mavlink().parse_buffer(frame)
             assert len(frame) == len(packet) + transport.overhead_bytes
@@ -201,14 +203,60 @@ def test_noise_and_other_peoples_messages_are_passed_over():
     )
     with listener() as peer:
         for _ in range(300):
-            noise = rng.choice([b"\xfd", b"\xfe", theirs, theirs[:9]]) + rng.randbytes(
-                rng.randrange(300)
-            )
-            peer.sendto(noise, ("127.0.0.1", port))
-            assert ground.receive() == []
-        peer.sendto(bytes(300) + theirs + ours, ("127.0.0.1", port))
-        assert [packet for packet, _ in until(ground.receive)] == [b"packet"]
+            noise = rng.choice([b"\xfd", b"\xfe", theirs, theirs[:9]])
+            stream = noise + rng.randbytes(rng.randrange(300)) + theirs + ours
+            cut = rng.randrange(len(stream))  # as a serial port or a transparent bridge does
+            for piece in (stream[:cut], stream[cut:]):
+                peer.sendto(piece, ("127.0.0.1", port))
+            heard = until(lambda: [packet for packet, _ in ground.receive() if packet[0] != 0xFD])
+            assert heard == [b"packet"]
     ground.close()
+
+
+@pytest.mark.parametrize("is_signed", [False, True])
+def test_a_cut_or_damaged_frame_is_counted_and_costs_no_other(is_signed, tmp_path):
+    port, drone = free_port(), mavlink()
+    drone.signing.secret_key, drone.signing.sign_outgoing = bytes(32), is_signed
+    drone.signing.link_id = 0
+    settings = StationSettings(radio=f"mavlink:udpin:127.0.0.1:{port}", out=str(tmp_path))
+    station = Station(settings, open_transport(settings, on_ground=True))
+    long = Renderer(picture_of(blobs()), packer()).exact.packets[0]
+    short = Renderer(picture_of(blobs(8, 8), number=7), packer()).exact.packets[0]
+    cut, whole = (
+        drone.v2_extension_encode(0, 0, 0, 45000, packet.ljust(249, b"\0")).pack(drone)
+        for packet in (long, short)
+    )
+    with listener() as peer:
+        for frame in (cut[:50] + b"?" + cut[51:], cut[:40], whole):
+            peer.sendto(frame, ("127.0.0.1", port))
+        (shown,) = until(lambda: station.step(time.monotonic(), 0.0))
+    assert np.array_equal(shown.mask, blobs(8, 8))
+    assert station.receiver.dropped.total() == 2
+    station.close()
+
+
+@pytest.mark.parametrize(
+    ("radio", "on_ground"), [("udpout", True), ("mavlink:udpout", True), ("udpin", False)]
+)
+def test_an_end_that_could_never_hear_the_other_is_refused(radio, on_ground):
+    with pytest.raises(InputError, match="udpin on the ground"):
+        open_transport(RadioSettings(radio=f"{radio}:127.0.0.1:{free_port()}"), on_ground=on_ground)
+
+
+def test_huge_pictures_from_many_drones_take_turns(tmp_path):
+    port = free_port()
+    settings = StationSettings(radio=f"udpin:127.0.0.1:{port}", out=str(tmp_path))
+    station = Station(settings, open_transport(settings, on_ground=True))
+    turns, size = [], (3000, 3000)
+    with listener() as peer:
+        for step in range(4):
+            for drone in range(3):
+                caption = Caption(origin=Origin(drone, 1), number=step, time_ms=0, size=size)
+                (packet,) = packer().parts(caption, np.zeros((1, 1), np.int16), exact=False)
+                peer.sendto(packet, ("127.0.0.1", port))
+            turns.append([shown.caption.origin.drone for shown in station.step(step, 0.0)])
+    assert turns == [[0], [1], [2], [0]]
+    station.close()
 
 
 def test_a_serial_radio_can_be_pulled_out_and_put_back(tmp_path):

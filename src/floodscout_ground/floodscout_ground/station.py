@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from floodscout_link.wire import REMEDIES
 RECORDING_NAME = "link.fslink"
 STEP_S = 0.02
 _SHOW_EVERY_S, _SILENCE_S = 0.2, 5.0
-_HELD_BYTES = 64 * 10**6
+_HELD_BYTES, _PIXELS_A_STEP = 64 * 10**6, 8 * 10**6
 _RECALLED_PACKETS = 500
 
 
@@ -42,8 +43,9 @@ class Station:
             raise
         self._acknowledger = Acknowledger(seal)
         self._heard_s: float | None = None
-        self._replied_s = self._shown_s = self._fault_s = -float("inf")
+        self._replied_s = self._shown_s = self._fault_s = -math.inf
         self._fault = ""
+        self._turns: dict[int, float] = {}
         decode_run(b"\0", width=1, start=0, count=1)  # compiles it
 
     def step(self, now_s: float, wall_s: float) -> list[ReceivedPicture]:
@@ -103,7 +105,7 @@ class Station:
         if not last and start.strip(b"\0") and not HEADER.startswith(start):
             raise InputError(f"{path} is not a link recording: choose another folder")
         for packet in last:
-            self.receiver.accept(packet, -float("inf"))
+            self.receiver.accept(packet, -math.inf)
         self.receiver.accepted = 0
         self.receiver.dropped.clear()
         self.receiver.changed.clear()
@@ -118,14 +120,18 @@ class Station:
                 self._transport.send(reply, source)
 
     def _show(self, now_s: float) -> list[ReceivedPicture]:
-        receiver = self.receiver
-        found = [receiver.picture(receiver.newest[drone]) for drone in sorted(receiver.changed)]
-        receiver.changed.clear()
-        pictures = [picture for picture in found if picture]
-        for picture in pictures:
-            with self._surviving("the mission folder", now_s):
-                name = f"drone-{picture.caption.origin.drone}.png"
-                write_picture(self.folder / "latest" / name, picture)
+        """A few bytes can stand for a huge picture, so drones past a budget wait their turn."""
+        receiver, pictures, pixels = self.receiver, [], 0
+        for drone in sorted(receiver.changed, key=lambda d: (self._turns.get(d, -math.inf), d)):
+            if pixels >= _PIXELS_A_STEP:
+                break
+            receiver.changed.remove(drone)
+            self._turns[drone] = now_s
+            if picture := receiver.picture(receiver.newest[drone]):
+                pictures.append(picture)
+                pixels += picture.mask.size
+                with self._surviving("the mission folder", now_s):
+                    write_picture(self.folder / "latest" / f"drone-{drone}.png", picture)
         return pictures
 
     @contextlib.contextmanager

@@ -36,10 +36,10 @@ class Downlink:
         sender, clock = self.sender, self._clock
         sender.work(clock())
         try:
-            while packet := sender.next_packet(clock()):
-                self._transport.send(packet)
             for packet, _ in self._transport.receive():
                 sender.hear(packet, clock())
+            while outgoing := sender.next_packet(clock()):
+                self._transport.send(outgoing)
         except OSError as error:
             sender.fail(f"the radio fails ({error}): check its cable or its network")
 

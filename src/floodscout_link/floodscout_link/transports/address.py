@@ -17,7 +17,14 @@ def open_transport(settings: RadioSettings, *, on_ground: bool) -> Transport:
     channel: Transport
     try:
         if (udp := _UDP.fullmatch(radio)) and 0 < int(udp[4]) < 65536:
-            channel = Udp(udp[3], int(udp[4]), listen=udp[2].lower() == "in")
+            listen = udp[2].lower() == "in"
+            # A MAVLink router does speak first, so a drone may listen for one.
+            if listen != on_ground and (on_ground or not udp[1]):
+                raise InputError(
+                    f"nothing would pass through {radio}, since the ground never speaks first: "
+                    "give udpout on the drone and udpin on the ground"
+                )
+            channel = Udp(udp[3], int(udp[4]), listen=listen)
             if not udp[1]:
                 return channel
         elif port := _SERIAL.fullmatch(radio):

@@ -32,8 +32,9 @@ class Udp:
 
     def send(self, packet: bytes, to: Any = None) -> None:
         if self._listens:
-            if peer := to or self._peer:
-                self._socket.sendto(packet, peer)
+            if not (peer := to or self._peer):
+                raise OSError("udpin has heard no one to send to")
+            self._socket.sendto(packet, peer)
             return
         if not self._is_connected and self._peer:  # not at the start: the network may come later
             self._socket.connect(self._peer)
