@@ -12,10 +12,12 @@ from floodscout_core.classes import FLOODNET, UNKNOWN
 from floodscout_core.frame import Mask
 from floodscout_core.geometry import translation
 from floodscout_core.pose import CameraAngles, Datum, Pose
+from floodscout_link.carry import predict
+from floodscout_link.codec.coder import CARRIED, decode_run
 from floodscout_link.description import Description
 from floodscout_link.grid import enlarge
 from floodscout_link.observation import Observation
-from floodscout_link.packets import Part, parse
+from floodscout_link.packets import Layer, Part, parse
 from floodscout_link.receiver import PictureId, Receiver
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.mavlink import FRAMING_BYTES
@@ -56,7 +58,7 @@ class _Ground:
         assert picture
         view, is_class = _view(seen_s), picture.mask != UNKNOWN
         self._parts.setdefault(picture_id, []).append(part)
-        self.unreceived_px += np.count_nonzero(is_class & ~_covered(self._parts[picture_id]))
+        self.unreceived_px += np.count_nonzero(is_class & ~self._covered(picture_id))
         looks_dry = is_class & ~FLOODNET.is_water(picture.mask)
         self.wrong_dry_px += np.count_nonzero(looks_dry & FLOODNET.is_water(self.world[view]))
         if picture.received_share == 1:
@@ -65,6 +67,20 @@ class _Ground:
         if width >= _LEAST_GRID[0] and height >= _LEAST_GRID[1]:
             wins = is_class & (self._fineness[view] <= width)
             self.known[view][wins], self._fineness[view][wins] = picture.mask[wins], width
+
+    def _covered(self, picture_id: PictureId) -> Any:
+        """The pixels that its parts hold, or carry over from parts that arrived."""
+        covered = np.zeros((HEIGHT, WIDTH), bool)
+        for part in self._parts[picture_id]:
+            cells, width = _cells_in([part], part.layer), part.layer.grid[0]
+            if reference := part.layer.reference:
+                earlier = self._parts.get(PictureId(picture_id.origin, reference.number), [])
+                held = predict(_cells_in(earlier, Layer(part.layer.grid)), reference.shifts) == 1
+                run = decode_run(part.code, width=width, start=part.start, count=part.count)
+                where = slice(part.start, part.start + part.count)
+                cells.flat[where] = (run != CARRIED) | held.flat[where]
+            covered |= enlarge(cells, SIZE) == 1
+        return covered
 
     def arrived(self, from_s: float, to_s: float, *, least_right: float = _LEAST_RIGHT) -> float:
         """The share of the views in that time, one a second, that are right enough."""
@@ -115,6 +131,14 @@ def fly(masks: list[Mask], sortie: Sortie) -> dict[str, Any]:
     }
 
 
+def _cells_in(parts: list[Part], layer: Layer) -> Mask:
+    cells = np.zeros(layer.grid[::-1], np.uint8)
+    for part in parts:
+        if part.layer == layer:
+            cells.flat[part.start : part.start + part.count] = 1
+    return cells
+
+
 def _view(time_s: float) -> tuple[slice, slice]:
     left = round(round(time_s, 3) * _SPEED_M_S * WIDTH / _FOOTPRINT_M)
     return slice(None), slice(left, left + WIDTH)
@@ -136,13 +160,3 @@ def _observe(world: Mask, time_s: float, description: Description) -> Observatio
         pose=pose,
         motion=translation(-view[1].start, 0),
     )
-
-
-def _covered(parts: list[Part]) -> Any:
-    """The pixels that these parts speak of, from their headers alone."""
-    covered = np.zeros((HEIGHT, WIDTH), bool)
-    for part in parts:
-        cells = np.zeros(part.layer.grid[::-1], bool)
-        cells.flat[part.start : part.start + part.count] = True
-        covered |= enlarge(cells, SIZE)
-    return covered
