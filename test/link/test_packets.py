@@ -190,9 +190,11 @@ def test_any_description_is_read_or_dropped(value):
     deflater = zlib.compressobj(wbits=-15)
     code = deflater.compress(json.dumps(value).encode()) + deflater.flush()
     try:
-        assert Description.from_code(code) == Description()
+        read = Description.from_code(code)
     except DroppedError as error:
         assert error.fault == Fault.DAMAGED
+    else:
+        assert Description.from_code(read.code) == read
 
 
 def test_descriptions_are_bounded_both_ways():

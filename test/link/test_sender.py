@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 import resource
 import signal
 import sqlite3
@@ -8,6 +10,7 @@ import pytest
 
 from floodscout.bench.link.loop import Loop
 from floodscout.bench.link.sortie import Sortie, fly
+from floodscout_core.camera import Camera
 from floodscout_core.errors import InputError
 from floodscout_core.geometry import translation
 from floodscout_core.health import Level
@@ -16,7 +19,8 @@ from floodscout_link.packets import Part, parse
 from floodscout_link.seal import Seal, fingerprint
 from floodscout_link.sender import Sender
 from floodscout_link.settings import SenderSettings
-from floodscout_link.store import stored_packets
+from floodscout_link.store_file import stored_packets
+from floodscout_link.unpack import unpack
 from link_sim.settings import LinkSettings
 from masks import DESCRIPTION, UNKNOWN, WATER, blobs, hides_water, packer, pictures, receive
 
@@ -141,6 +145,41 @@ def test_after_an_outage_fresh_pictures_come_before_the_backlog(make, acknowledg
     assert covered(pictures(loop.receiver))[:1900].all()
 
 
+def test_one_way_new_ground_does_not_keep_out_what_a_long_outage_swallowed(make):
+    loop = make(LinkSettings(outages="0-100"), acknowledge=False, cap_bytes_s=300)
+    cruise(loop, 245, speed_px_s=15)
+    assert covered(pictures(loop.receiver))[:400].all()
+
+
+def test_coarse_ground_overtakes_a_long_exact_layer(make):
+    loop = make(LinkSettings(outages="10-14"))
+    intricate = Observation(mask=blobs(600, 600, side=12), time_s=1e6, description=DESCRIPTION)
+    loop.sender.offer(intricate)
+    rest(loop, 9)
+    cruise(loop, 6, speed_px_s=120)
+    rest(loop, 12)
+    first, *later = sorted(pictures(loop.receiver), key=lambda p: p.caption.number)
+    assert not first.is_exact and covered(later)[:900].all()
+
+
+def test_detail_that_one_run_had_no_need_of_is_sent_by_the_next(make):
+    first = make(LinkSettings(loss=1.0), min_iou=1.0, cap_bytes_s=20_000)
+    cruise(first, 3)
+    rest(first, 20)
+    first.sender.close()
+    rest(second := make(), 60)
+    assert covered(pictures(second.receiver), exact=True)[:300].all()
+
+
+def test_a_camera_given_in_whole_numbers_is_acknowledged(make):
+    camera = Camera(width=256, height=192, focal_px=(800, 800), centre_px=(128, 96))
+    described = dataclasses.replace(DESCRIPTION, camera=camera)
+    loop = make()
+    loop.sender.offer(dataclasses.replace(view(0), description=described))
+    rest(loop, 30)
+    assert loop.sender.owed() == 0 and pictures(loop.receiver)[0].description == described
+
+
 def test_acknowledgements_mend_losses_with_fewer_bytes(make, tmp_path):
     sent = []
     for acknowledge in (True, False):
@@ -188,15 +227,77 @@ def test_a_full_store_stays_within_its_bound_and_keeps_the_newest(make, tmp_path
     assert given_up > 0 and numbers == list(range(given_up, 120))
 
 
-def test_a_full_disk_does_not_stop_the_live_picture(make):
-    loop, limits = make(), resource.getrlimit(resource.RLIMIT_FSIZE)
+@contextlib.contextmanager
+def full_disk():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        parts = cruise(loop, 6)
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
+
+
+@pytest.fixture
+def flown(make, tmp_path):
+    """The bytes of a store with 31 pictures, none of them delivered."""
+    loop = make(LinkSettings(loss=1.0))
+    cruise(loop, 30, start=2000)
+    loop.sender.close()
+    return (tmp_path / "store").read_bytes()
+
+
+def damaged(content):
+    """With each page but the first zeroed in turn, and then cut short."""
+    for start in range(4096, len(content), 4096):
+        yield content[:start] + bytes(4096) + content[start + 4096 :]
+    yield content[:-4096]
+
+
+def test_a_damaged_store_is_set_aside_and_new_ground_is_sent_in_full(make, flown, tmp_path):
+    for content in damaged(flown):
+        (tmp_path / "store").write_bytes(content)
+        loop = make(cap_bytes_s=20_000)
+        cruise(loop, 6)
+        rest(loop, 5)
+        cruise(loop, 3, start=500)
+        rest(loop, 12)
+        assert covered(pictures(loop.receiver), exact=True)[500:830].all()
+        assert loop.sender.owed() == 0
+        message = loop.sender.health(expects_masks=False).message
+        loop.sender.close()
+    aside = list(tmp_path.glob("store.damaged-*"))
+    assert len(aside) > 5 and min(path.stat().st_size for path in aside) >= len(flown) - 4096
+    assert f"store.damaged-{len(aside)}" in message
+
+
+def test_unpack_keeps_all_that_a_damaged_store_still_has(flown, tmp_path):
+    counts = []
+    for content in damaged(flown):
+        (tmp_path / "store").write_bytes(content)
+        with contextlib.suppress(InputError):
+            result = unpack([tmp_path / "store"], tmp_path / "out", overwrite=True)
+            assert result.exact == 31 or "damaged" in result.problems[0]
+            counts.append(result.exact)
+    assert len(counts) == len(flown) // 4096 - 1  # all but the root of the packets' table
+    assert 15 <= min(counts) < 31
+
+
+def test_a_disk_that_is_full_at_the_start_does_not_stop_the_link(make, flown, tmp_path):
+    with full_disk():
+        loop = make()
+        cruise(loop, 5)
+        rest(loop, 30)
+    assert covered(pictures(loop.receiver), exact=True)[:370].all()
+    assert "memory alone" in loop.sender.health(expects_masks=False).message
+    assert len(pictures(receive(stored_packets(tmp_path / "store")))) == 31
+
+
+def test_a_full_disk_does_not_stop_the_live_picture(make):
+    loop = make()
+    with full_disk():
+        parts = cruise(loop, 6)
     assert {part.caption.number for _, part in parts} >= {1, 2, 3, 4, 5}
     assert (loop.sender.health().level, "store" in loop.sender.health().message) == (
         Level.ERROR,

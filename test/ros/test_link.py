@@ -116,7 +116,7 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     assert pose.longitude_deg == pytest.approx(last.caption.time_ms / 1e6, abs=1.1e-4)
     parts = [part for packet in packets() if isinstance(part := parse(packet, Seal()), Part)]
     assert any(part.layer.reference and part.layer.reference.shifts[0] > 0 for part in parts)
-    assert (tmp_path / "floodscout/drone-4.store").exists()
+    assert (tmp_path / "floodscout/topics-drone-4.store").exists()
 
 
 def test_the_simulator_obeys_simulated_time_in_both_directions(peer):

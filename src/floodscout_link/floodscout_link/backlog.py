@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import dataclass, field
 
 from floodscout_link.delivery import Delivery
 from floodscout_link.detail import Renderer, Rendition, Stage
@@ -20,7 +21,15 @@ _LOOK_EVERY_S = 0.2
 _STORED = Packer(packet_bytes=MAX_PACKET_BYTES, seal=Seal())
 
 
+@dataclass
+class _InHand:
+    job: Job | None = None
+    packets: deque[bytes] = field(default_factory=deque)
+
+
 class Backlog:
+    """A fine layer can take a minute to send, so coarser ones overtake it."""
+
     def __init__(
         self,
         store: Store,
@@ -32,12 +41,15 @@ class Backlog:
         sketch_bytes: float,
         refine: bool,
     ) -> None:
-        self.queue: deque[bytes] = deque()
         self._store, self._delivery, self._origin, self._packer = store, delivery, origin, packer
         self._min_iou, self._sketch_bytes = min_iou, sketch_bytes
         self._stages = list(Stage) if refine else [Stage.SKETCH, Stage.OVERVIEW]
-        self._in_hand: Job | None = None
-        self._look_s = 0.0
+        self._hands = [_InHand() for _ in Stage]
+        self._look_s, self._is_turn_of_overdue = 0.0, False
+
+    @property
+    def queue(self) -> deque[bytes]:
+        return next((in_hand for in_hand in self._hands if in_hand.packets), self._hands[0]).packets
 
     def keep(self, picture: Picture, now_s: float) -> tuple[int, int]:
         """Store a picture. Returns its row, and its bytes at full detail.
@@ -57,20 +69,30 @@ class Backlog:
             )
 
     def prepare(self, now_s: float, *, idle_s: float) -> None:
-        """Fill the queue, if it is empty. After `idle_s` of silence, what is not due will do."""
-        if self.queue or now_s < self._look_s:
+        """Fill the queue. After `idle_s` of silence, what is not due will do."""
+        for in_hand in self._hands:
+            if (job := in_hand.job) and not in_hand.packets:
+                in_hand.job, self._look_s = None, now_s
+                self._sent(job, now_s)
+        if self._hands[Stage.SKETCH].job or now_s < self._look_s:
             return
-        if self._in_hand:
-            self._sent(self._in_hand, now_s)
-        self._in_hand = None
-        if not (job := self._store.next_job(math.inf if idle_s > _PROBE_S else now_s)):
+        job = self._choose(now_s, due_s=math.inf if idle_s > _PROBE_S else now_s)
+        if not job or any(in_hand.job for in_hand in self._hands[: job.stage + 1]):
             self._look_s = now_s + _LOOK_EVERY_S
-        elif not (picture := self._load(job.picture)):
+            return
+        self._is_turn_of_overdue = not self._is_turn_of_overdue
+        if not (picture := self._load(job.picture)):
             self._store.finish(job.picture, Stage.SKETCH, Stage.EXACT)
         elif job.stage not in self._stages:
             self._store.finish(job.picture, job.stage, job.stage)
         else:
             self._render(job, picture)
+
+    def _choose(self, now_s: float, *, due_s: float) -> Job | None:
+        """Unheard, newer ground would for ever keep out what a long outage swallowed."""
+        is_blind_turn = self._is_turn_of_overdue and not self._delivery.is_two_way(now_s)
+        overdue = self._store.most_overdue_sketch(now_s) if is_blind_turn else None
+        return overdue or self._store.next_job(due_s)
 
     def _render(self, job: Job, picture: Picture) -> None:
         is_ours = picture.caption.origin == self._origin
@@ -80,15 +102,15 @@ class Backlog:
             rendition = renderer.sketch(self._sketch_bytes)
         else:
             rendition = renderer.exact if job.stage == Stage.EXACT else renderer.overview
-        if rendition.stage > job.stage:
-            self._store.finish(job.picture, Stage(job.stage + 1), rendition.stage)
+        if rendition.stage > job.stage:  # it stands for those too, unless the options change
+            self._store.put_off(job.picture, Stage(job.stage + 1), rendition.stage)
         packets = packer.description(picture) + rendition.packets
         if lacking := self._delivery.lacking(packets):
             self._delivery.expect(job.picture, rendition.stage, lacking)
             # The running sender repeats its own description, and need not with each picture.
             is_blind = is_ours and self._delivery.heard_s is None and job.sends % 3
-            self.queue.extend(rendition.packets if is_blind else lacking)
-            self._in_hand = job
+            in_hand = self._hands[job.stage]
+            in_hand.job, in_hand.packets = job, deque(rendition.packets if is_blind else lacking)
         else:
             self._store.finish(job.picture, Stage.SKETCH, rendition.stage)
 

@@ -82,7 +82,8 @@ class Description:
 
     @cached_property
     def _text(self) -> bytes:
-        return json.dumps(self.to_dict(), separators=(",", ":")).encode()
+        """As it will be read, so that a copy from the store has the same bytes: 800.0, not 800."""
+        return json.dumps(self.from_dict(self.to_dict()).to_dict(), separators=(",", ":")).encode()
 
     def checked(self) -> "Description":
         """Itself, unless it is too large to send."""

@@ -21,8 +21,9 @@ from floodscout_link.pacing import Pacer, fitting_packet_bytes
 from floodscout_link.packets import Acknowledgement, Packer, parse
 from floodscout_link.picture import Caption, Origin, Picture
 from floodscout_link.seal import read_seal
-from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
+from floodscout_link.settings import MAX_PACKET_BYTES, ROS, SenderSettings
 from floodscout_link.store import Store
+from floodscout_link.store_file import is_damage
 from floodscout_link.wire import DroppedError
 
 _LIVE_SHARE = 0.6
@@ -50,7 +51,9 @@ class Sender:
         self._origin = Origin(settings.drone, secrets.randbits(24))
         self._packer = packer = Packer(packet_bytes=packet_bytes, seal=read_seal(settings.key_file))
         state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-        default_store = f"{state}/floodscout/drone-{settings.drone}.store"
+        # A simulated link must neither take what a real flight owes, nor leave masks for one.
+        prefix = "topics-" if settings.radio == ROS else ""
+        default_store = f"{state}/floodscout/{prefix}drone-{settings.drone}.store"
         self.store_path = Path(settings.store or default_store).expanduser()
         self._store = Store(self.store_path, max_bytes=settings.store_mb * 10**6)
         self._pacer, self._delivery = Pacer(cap), Delivery()
@@ -154,6 +157,8 @@ class Sender:
             return Health(Level.WARN, "no masks arrive: check the segmentation node", values)
         if heard_s is not None and self._sent_s - heard_s > SILENCE_S:
             return Health(Level.WARN, "the ground has stopped acknowledging: storing", values)
+        if self._store.warning:
+            return Health(Level.WARN, self._store.warning, values)
         return Health(Level.OK, "sending one way" if heard_s is None else "sending", values)
 
     def close(self) -> None:
@@ -196,6 +201,8 @@ class Sender:
             yield
         except (sqlite3.Error, InputError) as error:
             self.fail(f"cannot use the store {self.store_path} ({error}): check the disk")
+            if is_damage(error):
+                self._store.renew()
 
     def _clock(self, outer_s: float) -> float:
         if self._outer_s is not None:

@@ -52,7 +52,9 @@ class SenderSettings(RadioSettings):
     )
     refine: bool = option(True, "Spend what is left of the cap on full detail.")
     store: str = option(
-        "", "The store's file. Empty is ~/.local/state/floodscout/drone-N.store for drone N."
+        "",
+        "The store's file. Empty is drone-N.store in ~/.local/state/floodscout, or "
+        "topics-drone-N.store there if the radio is ros.",
     )
     store_mb: int = option(256, "The most that the store holds, in MB.", bounds=(1, 16_000))
 

@@ -1,37 +1,21 @@
 """The drone's store: each picked mask at full detail, and what is still to be sent of it."""
 
+import contextlib
+import math
 import sqlite3
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from floodscout_core.errors import InputError
 from floodscout_link.detail import Stage
+from floodscout_link.store_file import is_damage, is_store, open_store, set_aside, unusable
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"FSst", "big")
-_SIGNATURE = b"SQLite format 3\0"
 _ROOM_BYTES = 64 * 1024
 """Kept free for the pages that one more picture's rows may split."""
+_MEMORY_BYTES = 32 * 10**6
 
 _FIRST_RANK = {Stage.SKETCH: 0, Stage.OVERVIEW: 1, Stage.EXACT: 4}
 """Each sending adds one, so that coarse ground is repeated a few times before any is refined."""
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE pictures (id INTEGER PRIMARY KEY AUTOINCREMENT, is_owed INTEGER NOT NULL);
-CREATE INDEX pictures_to_drop ON pictures (is_owed, id);
-CREATE TABLE packets (picture INTEGER NOT NULL, packet BLOB NOT NULL);
-CREATE INDEX packets_of_picture ON packets (picture);
-CREATE TABLE jobs (
-    picture INTEGER, stage INTEGER, sends INTEGER NOT NULL, rank INTEGER NOT NULL,
-    due_s REAL NOT NULL, PRIMARY KEY (picture, stage)
-) WITHOUT ROWID;
-CREATE INDEX jobs_in_turn ON jobs (rank, picture DESC, due_s);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
 
 
 class Job(NamedTuple):
@@ -40,64 +24,47 @@ class Job(NamedTuple):
     sends: int = 0
 
 
-def is_store(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_SIGNATURE)) == _SIGNATURE
-
-
-def stored_packets(path: Path) -> Iterator[bytes]:
-    """All that a store holds, as packets without a key."""
-    database = _connect(path)
-    try:
-        _check(database, path)
-        yield from (bytes(row[0]) for row in database.execute("SELECT packet FROM packets"))
-    except (sqlite3.Error, TypeError) as error:
-        raise _unusable(path, error) from error
-    finally:
-        database.close()
-
-
-def _connect(path: Path) -> sqlite3.Connection:
-    try:
-        return sqlite3.connect(path, timeout=0.5)
-    except sqlite3.Error as error:
-        raise _unusable(path, error) from error
-
-
-def _check(database: sqlite3.Connection, path: Path) -> None:
-    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-        raise InputError(f"{path} is a database, but not a Floodscout store: give another path")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
-        raise InputError(f"{path} has store format {version}: upgrade Floodscout to read it")
-
-
-def _unusable(path: Path, error: Exception) -> InputError:
-    if "locked" in str(error):
-        return InputError(f"the store {path} is in use: stop its sender, or give another path")
-    return InputError(f"cannot use the store {path} ({error}): check it, or give another path")
-
-
 class Store:
     """A picture is on the disk when `add` returns. Other changes go with the next one."""
 
     def __init__(self, path: Path, *, max_bytes: int) -> None:
         self.given_up = 0
         """Pictures dropped for room while the ground was still owed some of them."""
-        self._max_bytes = max_bytes
+        self.warning = ""
+        """Why it is not the store that was asked for."""
+        self._path, self._max_bytes, self._last_picture = path, max_bytes, 0
         if path.is_file() and path.stat().st_size and not is_store(path):
             raise InputError(f"{path} is not a Floodscout store: give another path")
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._database = database = _connect(path)
         try:
-            database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
-            if not self._number("SELECT count(*) FROM sqlite_master"):
-                database.executescript(_SCHEMA)
-            _check(database, path)
-            # A run's clock starts at zero.
-            database.execute("UPDATE jobs SET due_s = 0 WHERE due_s > 0")
-        except (sqlite3.Error, InputError) as error:
-            database.close()
-            raise error if isinstance(error, InputError) else _unusable(path, error) from None
+            self._database = open_store(path)
+            self._last_picture = self._number("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        except sqlite3.Error as error:
+            if is_damage(error):
+                self.renew()
+            elif "disk" in str(error):
+                self._keep_in_memory(error)
+            else:
+                raise unusable(path, error) from None
+
+    def renew(self) -> None:
+        """Go on in an empty store, and leave the damaged one for `unpack`."""
+        with contextlib.suppress(AttributeError):  # it never opened
+            self._database.close()
+        try:
+            aside = set_aside(self._path)
+            self.warning = f"the store was damaged and is begun anew: unpack {aside} after landing"
+            self._database = open_store(self._path)
+        except (OSError, sqlite3.Error) as error:
+            self._keep_in_memory(error)
+
+    def _keep_in_memory(self, error: Exception) -> None:
+        self._database = open_store(":memory:")
+        self._max_bytes = min(self._max_bytes, _MEMORY_BYTES)
+        self.warning = (
+            f"cannot write the store {self._path} ({error}), so masks are kept in memory alone: "
+            "check the disk"
+        )
 
     def add(self, packets: list[bytes], stages: list[Stage], *, due_s: float) -> int:
         """Room is made from the oldest pictures that the ground is not owed, then the oldest."""
@@ -111,9 +78,10 @@ class Store:
                 break
             self.given_up += row[1]
             self.drop(row[0])
+        # Counted here, so that a renewed store does not reuse the numbers of packets in the air.
+        picture = self._last_picture = self._last_picture + 1
         with self._database:
-            picture = execute("INSERT INTO pictures (is_owed) VALUES (1)").lastrowid
-            assert picture
+            execute("INSERT INTO pictures VALUES (?, 1)", (picture,))
             for packet in packets:
                 execute("INSERT INTO packets VALUES (?, ?)", (picture, packet))
             for stage in stages:
@@ -122,8 +90,8 @@ class Store:
         return picture
 
     def packets(self, picture: int) -> list[bytes]:
-        rows = self._database.execute("SELECT packet FROM packets WHERE picture = ?", (picture,))
-        return [bytes(packet) for (packet,) in rows]
+        query = "SELECT CAST(packet AS BLOB) FROM packets WHERE picture = ?"
+        return [packet or b"" for (packet,) in self._database.execute(query, (picture,))]
 
     def drop(self, picture: int) -> None:
         for table, column in (("jobs", "picture"), ("packets", "picture"), ("pictures", "id")):
@@ -131,12 +99,24 @@ class Store:
 
     def next_job(self, now_s: float) -> Job | None:
         """The coarsest and least often sent of those that are due, and of those the newest."""
-        row = self._database.execute(
-            "SELECT picture, stage, sends FROM jobs WHERE due_s <= ? "
-            "ORDER BY rank, picture DESC LIMIT 1",
-            (now_s,),
-        ).fetchone()
+        return self._first_job("due_s < ? ORDER BY rank, picture DESC", now_s)
+
+    def most_overdue_sketch(self, now_s: float) -> Job | None:
+        """Those left by earlier runs come last."""
+        order = "due_s = 0, due_s, picture DESC"
+        return self._first_job(f"due_s < ? AND stage = {Stage.SKETCH:d} ORDER BY {order}", now_s)
+
+    def _first_job(self, choice: str, now_s: float) -> Job | None:
+        query = f"SELECT picture, stage, sends FROM jobs WHERE {choice} LIMIT 1"
+        row = self._database.execute(query, (now_s,)).fetchone()
         return Job(row[0], Stage(row[1]), row[2]) if row else None
+
+    def put_off(self, picture: int, first: Stage, last: Stage) -> None:
+        """These stages wait for the next run."""
+        self._database.execute(
+            "UPDATE jobs SET due_s = ? WHERE picture = ? AND stage BETWEEN ? AND ?",
+            (math.inf, picture, int(first), int(last)),
+        )
 
     def sent(self, job: Job, *, again_s: float) -> None:
         self._database.execute(

@@ -16,7 +16,7 @@ from floodscout_link.picture import Caption, ReceivedPicture
 from floodscout_link.receiver import PictureId, Receiver
 from floodscout_link.recording import LABEL, Recording
 from floodscout_link.seal import Seal, read_seal
-from floodscout_link.store import is_store, stored_packets
+from floodscout_link.store_file import DamagedStoreError, is_store, stored_packets
 from floodscout_link.wire import REMEDIES, DroppedError, Fault
 
 _MAX_NAME_BYTES = 251
@@ -65,8 +65,11 @@ def _read(path: Path, receiver: Receiver, seal: Seal, labels: dict[PictureId, La
     receiver.dropped.clear()
     if is_store(path):
         receiver.seal = Seal()
-        for packet in stored_packets(path):
-            receiver.accept(packet)
+        try:
+            for packet in stored_packets(path):
+                receiver.accept(packet)
+        except DamagedStoreError as error:
+            problems.append(str(error))
     else:
         receiver.seal, recording, count = seal, Recording(path), 0
         for count, record in enumerate(recording, 1):  # noqa: B007

@@ -1,0 +1,128 @@
+"""The store's file: opening it, and reading what it holds even when it is damaged."""
+
+import itertools
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from floodscout_core.errors import InputError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID, _APPLICATION_ID_AT = b"FSst", slice(68, 72)
+_SIGNATURE = b"SQLite format 3\0"
+_MOST_ROWS_SKIPPED = 100_000
+"""In a row. One damaged page can hide the rows of some hundreds of others."""
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE pictures (id INTEGER PRIMARY KEY AUTOINCREMENT, is_owed INTEGER NOT NULL);
+CREATE INDEX pictures_to_drop ON pictures (is_owed, id);
+CREATE TABLE packets (picture INTEGER NOT NULL, packet BLOB NOT NULL);
+CREATE INDEX packets_of_picture ON packets (picture);
+CREATE TABLE jobs (
+    picture INTEGER, stage INTEGER, sends INTEGER NOT NULL, rank INTEGER NOT NULL,
+    due_s REAL NOT NULL, PRIMARY KEY (picture, stage)
+) WITHOUT ROWID;
+CREATE INDEX jobs_in_turn ON jobs (rank, picture DESC, due_s);
+PRAGMA application_id = {int.from_bytes(_APPLICATION_ID, "big")};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class DamagedStoreError(InputError):
+    pass
+
+
+def is_store(path: Path) -> bool:
+    return _header(path).startswith(_SIGNATURE)
+
+
+def is_damage(error: Exception) -> bool:
+    """SQLite's other faults have subclasses of their own."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def open_store(path: Path | str) -> sqlite3.Connection:
+    """For one sender alone. It is made if it is empty or missing."""
+    database = sqlite3.connect(path, timeout=0.5)
+    try:
+        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+        if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            database.executescript(_SCHEMA)
+        _check(database, path)
+        # A run's clock starts at zero.
+        database.execute("UPDATE jobs SET due_s = 0 WHERE due_s > 0")
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged store, which must be closed. Returns its new path."""
+    if _header(path)[_APPLICATION_ID_AT] != _APPLICATION_ID:
+        raise InputError(f"{path} is not a Floodscout store: give another path")
+    names = (path.with_name(f"{path.name}.damaged-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
+def stored_packets(path: Path) -> Iterator[bytes]:
+    """All that can be read, as packets without a key. DamagedStoreError comes after them."""
+    try:
+        database = sqlite3.connect(path, timeout=0.5)
+        try:
+            database.execute("PRAGMA writable_schema = ON")  # or a file cut short does not open
+            _check(database, path)
+            yield from _packets(database)
+        finally:
+            database.close()
+    except sqlite3.Error as error:
+        if is_damage(error):
+            raise DamagedStoreError(f"{path}: parts of it are damaged") from error
+        raise unusable(path, error) from error
+
+
+def unusable(path: Path, error: Exception) -> InputError:
+    if "locked" in str(error):
+        return InputError(
+            f"the store {path} is in use: stop its sender, or give a second sender another "
+            "drone number or store"
+        )
+    return InputError(f"cannot use the store {path} ({error}): check it, or give another path")
+
+
+def _packets(database: sqlite3.Connection) -> Iterator[bytes]:
+    """Row by row, since a query ends at the first damaged page."""
+    query = "SELECT rowid, CAST(packet AS BLOB) FROM packets WHERE rowid > ? LIMIT 1"
+    last, skipped, damage = 0, 0, None
+    while skipped < _MOST_ROWS_SKIPPED:
+        try:
+            row = database.execute(query, (last + skipped,)).fetchone()
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+            skipped, damage = skipped + 1, error
+            continue
+        if not row:
+            break
+        if row[0] > last:
+            last, skipped = row[0], 0
+        else:  # damage has put the rows out of order
+            skipped += 1
+        yield row[1] or b""
+    if damage:
+        raise damage
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_APPLICATION_ID_AT.stop)
+
+
+def _check(database: sqlite3.Connection, path: Path | str) -> None:
+    application_id = database.execute("PRAGMA application_id").fetchone()[0]
+    if application_id != int.from_bytes(_APPLICATION_ID, "big"):
+        raise InputError(f"{path} is a database, but not a Floodscout store: give another path")
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+        raise InputError(f"{path} has store format {version}: upgrade Floodscout to read it")
