@@ -80,4 +80,4 @@ def test_keeping_water_masks_on_the_ground_costs_15_percent(shared_data, default
     segmenter, paths = Segmenter(model=default_model), sorted(shared_data.glob("video/*.mp4"))
     *_, total = compare_upkeep((p.stem, water_masks(segmenter, open_footage(p))) for p in paths)
     assert total["water_iou"] >= 0.95 and total["water_shown_dry_px"] == 0
-    assert total["bytes"] <= 0.15 * total["crackle_bytes"]
+    assert total["bytes"] <= 0.15 * total["best_rival_bytes"]

@@ -70,7 +70,9 @@ def test_an_enlarged_mask_travels_at_its_working_size(size):
 @given(any_masks(LISTED), st.floats(0, 1), st.floats(0, 1))
 def test_coarsening_never_hides_water(mask, across, down):
     grid = max(1, round(across * mask.shape[1])), max(1, round(down * len(mask)))
-    assert not hides_water(enlarge(coarsen(mask, grid, KINDS), size_of(mask)), mask)
+    for least_wet in (0.0, 0.25, 0.5):
+        cells = coarsen(mask, grid, KINDS, least_wet=least_wet)
+        assert not hides_water(enlarge(cells, size_of(mask)), mask)
 
 
 def test_a_cell_takes_its_commonest_class_on_its_side():
@@ -85,6 +87,8 @@ def test_a_cell_takes_its_commonest_class_on_its_side():
     ]
     mask = np.array([row for row, _ in rows], np.uint8)
     assert coarsen(mask, (1, len(rows)), KINDS)[:, 0].tolist() == [cell for _, cell in rows]
+    generous = coarsen(mask, (1, len(rows)), KINDS, least_wet=0.0)[:, 0]
+    assert np.array_equal(FLOODNET.is_water(generous), FLOODNET.is_water(mask).any(1))
     assert coarsen(mask, (1, len(rows)), kinds_of(None))[0, 0] == UNKNOWN
 
 

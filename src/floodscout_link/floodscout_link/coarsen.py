@@ -23,19 +23,21 @@ def kinds_of(classes: ClassTable | None) -> Kinds:
     return kinds
 
 
-def coarsen(mask: Mask, grid: Size, kinds: Kinds) -> Mask:
-    """A cell is water if half of it is, and dry only if all of it is. Otherwise it is unknown.
+def coarsen(mask: Mask, grid: Size, kinds: Kinds, *, least_wet: float = 0.5) -> Mask:
+    """A cell is water from the share `least_wet` up, dry only if all of it is, or else unknown.
 
     It takes its commonest class on that side. An id outside the class table needs a whole cell.
     """
     (height, width), (columns, rows) = mask.shape, grid
     xs = np.searchsorted(cell_of_pixel(width, columns), np.arange(columns + 1))
     ys = np.searchsorted(cell_of_pixel(height, rows), np.arange(rows + 1))
-    return _coarsen(mask, xs, ys, kinds)
+    return _coarsen(mask, xs, ys, kinds, least_wet)
 
 
 @compiling.kernel
-def _coarsen(mask: Mask, xs: NDArray[np.intp], ys: NDArray[np.intp], kinds: Kinds) -> Mask:
+def _coarsen(
+    mask: Mask, xs: NDArray[np.intp], ys: NDArray[np.intp], kinds: Kinds, least_wet: float
+) -> Mask:
     cells = np.empty((len(ys) - 1, len(xs) - 1), np.uint8)
     counts, present = np.zeros(256, np.int64), np.empty(256, np.int64)
     for row in range(len(ys) - 1):
@@ -53,7 +55,7 @@ def _coarsen(mask: Mask, xs: NDArray[np.intp], ys: NDArray[np.intp], kinds: Kind
                 area += counts[value]
                 dry += counts[value] * (kinds[value] == DRY)
                 wet += counts[value] * (kinds[value] == WET)
-            side = WET if 2 * wet >= area else DRY if dry == area else -1
+            side = WET if wet and wet >= least_wet * area else DRY if dry == area else -1
             best, most = UNKNOWN, 0
             for value in present[:distinct]:
                 if (kinds[value] == side or distinct == 1) and counts[value] > most:

@@ -22,6 +22,7 @@ _MIN_AGREEMENT = 0.92
 _NEGLIGIBLE_SHARE = 0.001
 """Of a picture. Without it, the IoU of a single puddle would call for full detail."""
 _CARRYING_GAIN = 0.8
+_LEAST_WET = 0.0, 0.25, 0.5
 
 
 class Stage(enum.IntEnum):
@@ -63,7 +64,9 @@ class Renderer:
         step = bisect.bisect(grids, False, key=lambda g: self._is_faithful(coarsen(mask, g, kinds)))
         if step == len(grids):
             return self.exact
-        return self._whole(Stage.OVERVIEW, coarsen(mask, grids[step], kinds))
+        # Where accuracy allows, shores count as water, which saves coding their unknown rim.
+        choices = (coarsen(mask, grids[step], kinds, least_wet=share) for share in _LEAST_WET)
+        return self._whole(Stage.OVERVIEW, next(filter(self._is_faithful, choices)))
 
     def sketch(self, max_bytes: float) -> Rendition:
         """The overview if it fits, or else what does. One packet always fits."""

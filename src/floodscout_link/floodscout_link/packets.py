@@ -105,7 +105,8 @@ class Packer:
             room = self.packet_bytes - len(head) - len(longest) - self.seal.size
             count, code = encode_run(cells, start, room)
             assert count, "the longest head leaves room for the dearest cell"
-            packets.append(self._sealed(head + varints(start, count) + code))
+            span = varints(0) if count == cells.size else varints(count, start)
+            packets.append(self._sealed(head + span + code))
             start += count
         return packets
 
@@ -188,12 +189,15 @@ def _part(reader: Reader, origin: Origin, flags: int) -> Part:
             raise DroppedError
         earlier = number - reader.varint(1, number)
         reference = Reference(earlier, tuple(reader.signed(MAX_SHIFT) for _ in range(8)))
-    start = reader.varint(0, columns * rows - 1)
+    count = reader.varint(0, columns * rows)
+    start = reader.varint(0, columns * rows - count) if count else 0
+    if (count := count or columns * rows) > MAX_RUN_CELLS:
+        raise DroppedError
     return Part(
         caption=caption,
         layer=Layer((columns, rows), bool(flags & _Flag.EXACT), reference),
         start=start,
-        count=reader.varint(1, min(columns * rows - start, MAX_RUN_CELLS)),
+        count=count,
         code=reader.rest(),
         is_of_earlier_run=bool(flags & _Flag.EARLIER_RUN),
     )

@@ -88,8 +88,6 @@ def _row(name: str, counts: Counter[str], iou: float) -> dict[str, Any]:
         "water_shown_dry_px": counts["wrong_dry"],
         "bytes": counts["ours"],
         "bytes_returned": counts["returned"],
-        "crackle_bytes": counts["crackle"],
-        "share_of_crackle": round(counts["ours"] / counts["crackle"], 3),
         "best_rival_bytes": best,
         "share_of_best": round(counts["ours"] / best, 3),
     }
