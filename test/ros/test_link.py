@@ -76,7 +76,7 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     world, frames = blobs(1024, 384, side=110), iter(range(10**6))
 
     def seen(time_s):
-        left = min(round(20 * (time_s - 100)), 512)
+        left = 8 * min(round(10 * (time_s - 100)) // 8, 64)  # whole cells, so that carrying pays
         return left, world[:, left : left + 512].copy()
 
     def publish():
@@ -94,8 +94,13 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     def packets():
         return [record.body for record in Recording(tmp_path / "floodscout-mission/link.fslink")]
 
+    def is_carried_along_the_motion():
+        parts = [part for packet in packets() if isinstance(part := parse(packet, Seal()), Part)]
+        return any(part.layer.reference and part.layer.reference.shifts[0] > 0 for part in parts)
+
     timer = peer.node.create_timer(0.1, publish)
     peer.until(lambda: tables and len({m.header.stamp.sec for m in masks}) >= 8)
+    peer.until(is_carried_along_the_motion)
     assert status(peer, "downlink", lambda s: s.message == "sending").level == DiagnosticStatus.OK
     peer.node.destroy_timer(timer)
     assert tables[0] == class_table_message(FLOODNET)
@@ -114,8 +119,6 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     pose = last.caption.pose
     assert (pose.latitude_deg, pose.altitude_m, pose.datum) == (47, 500, Datum.ELLIPSOID)
     assert pose.longitude_deg == pytest.approx(last.caption.time_ms / 1e6, abs=1.1e-4)
-    parts = [part for packet in packets() if isinstance(part := parse(packet, Seal()), Part)]
-    assert any(part.layer.reference and part.layer.reference.shifts[0] > 0 for part in parts)
     assert (tmp_path / "floodscout/topics-drone-4.store").exists()
 
 
@@ -208,6 +211,14 @@ def test_a_bad_start_names_its_cause(peer, package, executable, parameter, cause
     peer.start_node(package, executable, parameter)
     assert peer.process.wait(90) == 2
     assert cause in peer.log() and "Traceback" not in peer.log()
+
+
+def test_a_node_that_is_still_compiling_stops_at_once(peer, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "compiled"))
+    peer.start_node("floodscout_link", "downlink")
+    peer.until((tmp_path / "floodscout/topics-drone-1.store").exists)
+    assert peer.interrupt() == 0
+    assert "sending by" not in peer.log() and "Traceback" not in peer.log()
 
 
 def test_the_launch_file_takes_a_camera_to_the_ground(peer, flight):

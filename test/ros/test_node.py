@@ -223,3 +223,10 @@ def test_the_launch_file_starts_the_node(peer, flight):
     peer.start(shutil.which("ros2"), "launch", "floodscout", "segmentation.launch.py", *arguments)
     camera = Camera(peer, topic="camera/image_raw")
     assert camera.connect(image_message(flight.render(0)[0], header(0))).header == header(0)
+
+
+def test_the_launch_file_refuses_a_missing_parameter_file(peer):
+    pytest.importorskip("launch_ros", reason="ros2 launch is not among the ROS wheels")
+    launch = shutil.which("ros2"), "launch", "floodscout", "segmentation.launch.py"
+    peer.start(*launch, "params_file:=nope.yaml")
+    assert peer.process.wait(90) == 1 and "nope.yaml does not exist" in peer.log()
