@@ -209,12 +209,12 @@ def test_running_out_of_room_leaves_readable_results(long_clip, tmp_path):
 
 
 def peak_memory_mb(*arguments):
-    """The high-water mark that Linux keeps for the program itself, not for the fork that ran it."""
+    """Up to its very exit. A child starts from its parent's peak, so a small one stands between."""
     code = (
-        "import sys; from floodscout.cli import main; assert main(sys.argv[1:]) == 0;"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [sys.executable, "-c", code, "run", *arguments]
+    command = [sys.executable, "-c", code, sys.executable, "-m", "floodscout", "run", *arguments]
     done = subprocess.run(
         command, capture_output=True, check=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     )

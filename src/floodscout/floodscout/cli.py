@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from floodscout.commands import bench, demo, evaluate, ground, link, pack, run, send, train, unpack
 from floodscout_core.errors import InputError
-from floodscout_core.memory import keep_freed_memory
+from floodscout_core.memory import keep_freed_memory, release_freed_memory
 
 _COMMANDS = {
     "run": run,
@@ -39,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parser.parse_args(argv)
         keep_freed_memory()
         _COMMANDS[arguments.command].execute(arguments)
+        release_freed_memory()
     except InputError as error:
         return _fail(str(error))
     except OSError as error:

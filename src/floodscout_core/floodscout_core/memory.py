@@ -1,6 +1,7 @@
 """The allocator's settings for a process that handles frame after frame."""
 
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -16,3 +17,10 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * _MEBIBYTE)
         mallopt(_M_TRIM_THRESHOLD, 256 * _MEBIBYTE)
+
+
+def release_freed_memory() -> None:
+    """Before exit: torch's CUDA libraries then page in 130 MB, which would add to the peak."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

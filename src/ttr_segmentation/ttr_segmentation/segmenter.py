@@ -15,7 +15,7 @@ from floodscout_core.frame import Image, Mask, check_size, size_of
 from floodscout_core.geometry import Homography, project, rescaled, resizing
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.convert import convert
-from ttr_segmentation.engine.sparse import warm_up
+from ttr_segmentation.engine.sparse import break_even_tiles, warm_up
 from ttr_segmentation.hardware import choose_device, choose_dtype
 from ttr_segmentation.network import Model
 from ttr_segmentation.reuse.auto import AutoReuse
@@ -104,8 +104,12 @@ class Segmenter:
 
         Without the frames' width and height, only the kernels for small pictures are compiled.
         """
-        if self._settings.reuse != "off":
-            warm_up(self.program, self._settings.tile_px)
+        reuse, tile_px = self._settings.reuse, self._settings.tile_px
+        if reuse == "auto":
+            most = break_even_tiles(self.program, self.model.working_pixels, tile_px)
+            warm_up(self.program, tile_px, most_tiles=most)
+        elif reuse == "paper":
+            warm_up(self.program, tile_px)
         else:
             self.program.run(to_tensor(np.zeros((1, 64, 64, 3), np.uint8)))
         if size:

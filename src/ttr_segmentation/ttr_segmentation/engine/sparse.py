@@ -6,6 +6,7 @@ neighbours and from the cache for the others. Where the paper is silent: squeeze
 pools over the whole cached map, and whatever lies outside the picture reads as padding.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -165,11 +166,11 @@ def cut_into_tiles(whole: Tensor, side: int) -> Tensor:
     return tiled.reshape(-1, side, side, channels).contiguous()
 
 
-def warm_up(program: Program, tile_px: int) -> None:
-    """Run each of the usual batch sizes once."""
-    most = BATCH_SIZES[-1]
+def warm_up(program: Program, tile_px: int, *, most_tiles: float = math.inf) -> None:
+    """Run each of the usual batch sizes that can occur once. Each one's kernels take memory."""
+    most = batch_size(int(min(most_tiles, BATCH_SIZES[-1])))
     engine = SparseEngine(program, rows=1, columns=most, tile_px=tile_px)
     tiles, inside = np.argwhere(np.ones((1, most))), np.ones((most, tile_px, tile_px), bool)
     pixels = torch.zeros(most, tile_px, tile_px, 3)
-    for count in BATCH_SIZES:
+    for count in (size for size in BATCH_SIZES if size <= most):
         engine.update(tiles[:count], pixels[:count], inside[:count])
