@@ -15,7 +15,7 @@ import numpy as np
 
 from floodscout_core.classes import UNKNOWN, ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.files import write_png, write_whole
+from floodscout_core.files import write_all, write_png, write_whole
 from floodscout_core.frame import Frame, size_of
 from floodscout_io.video_writer import VideoWriter
 from ttr_segmentation.overlay import draw_overlay
@@ -120,10 +120,9 @@ class ResultWriter:
     def _write_row(self, cells: list[Any]) -> None:
         line = io.StringIO()
         csv.writer(line, lineterminator="\n").writerow(cells)
-        pending, start = line.getvalue().encode(errors="surrogateescape"), self._table.tell()
+        start = self._table.tell()
         try:
-            while pending:
-                pending = pending[self._table.write(pending) :]
+            write_all(self._table, line.getvalue().encode(errors="surrogateescape"))
         except OSError:
             self._table.truncate(start)
             raise
@@ -137,7 +136,7 @@ class ResultWriter:
             values, counts = zip(*sorted(self._latencies.items()), strict=True)
             rank = np.searchsorted(np.cumsum(counts), 0.95 * self._frames)
             summary["p95_latency_ms"] = values[rank]
-        summary |= self._facts | {"classes": json.loads(self._classes.to_json())}
+        summary |= self._facts | {"classes": self._classes.to_list()}
         write_whole(self._out / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
         self._summarised_at = time.monotonic()
         return summary

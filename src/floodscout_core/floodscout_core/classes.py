@@ -50,13 +50,16 @@ class ClassTable:
     def water_fraction(self, mask: NDArray[np.uint8]) -> float:
         return np.count_nonzero(self.is_water(mask)) / mask.size
 
+    def to_list(self) -> list[dict[str, Any]]:
+        """As JSON holds it."""
+        return [asdict(entry) | {"color_rgb": list(entry.color_rgb)} for entry in self.classes]
+
     def to_json(self) -> str:
-        return json.dumps([asdict(entry) for entry in self.classes])
+        return json.dumps(self.to_list())
 
     @classmethod
-    def from_json(cls, text: str) -> "ClassTable":
+    def from_list(cls, entries: Any) -> "ClassTable":
         """A class's `id`, where it is given, stands for its position. Raises ValueError."""
-        entries = json.loads(text)
         if not (isinstance(entries, list) and all(isinstance(each, dict) for each in entries)):
             raise ValueError("it is not a list of classes")
         by_id = {str(entry.get("id", position)): entry for position, entry in enumerate(entries)}

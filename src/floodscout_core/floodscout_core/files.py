@@ -1,5 +1,6 @@
 """Writing that never leaves half a file."""
 
+import io
 import os
 from pathlib import Path
 
@@ -16,6 +17,12 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_all(file: io.FileIO, content: bytes) -> None:
+    """An unbuffered file may take only a part, as when the disk fills."""
+    while content:
+        content = content[file.write(content) :]
 
 
 def write_png(path: Path, mask: Mask) -> None:

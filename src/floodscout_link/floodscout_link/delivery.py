@@ -1,15 +1,11 @@
 """What the ground has acknowledged."""
 
-from typing import TypeVar
-
+from floodscout_link.bounded import trim
 from floodscout_link.detail import Stage
 from floodscout_link.seal import fingerprint
 
 SILENCE_S = 5.0
 _MOST_FINGERPRINTS, _MOST_AWAITED = 1 << 16, 256
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 
 class Delivery:
@@ -26,13 +22,13 @@ class Delivery:
 
     def expect(self, picture: int, stage: Stage, packets: list[bytes]) -> None:
         self._awaited[picture, stage] = packets
-        _trim(self._awaited, _MOST_AWAITED)
+        trim(self._awaited, _MOST_AWAITED)
 
     def acknowledge(self, fingerprints: tuple[bytes, ...], now_s: float) -> list[tuple[int, Stage]]:
         """Returns the pictures that are now whole on the ground, each with its stage."""
         self.heard_s = now_s
         self._arrived |= dict.fromkeys(fingerprints)
-        _trim(self._arrived, _MOST_FINGERPRINTS)
+        trim(self._arrived, _MOST_FINGERPRINTS)
         whole = [
             key
             for key, packets in self._awaited.items()
@@ -41,8 +37,3 @@ class Delivery:
         for key in whole:
             del self._awaited[key]
         return whole
-
-
-def _trim(oldest_first: dict[K, V], most: int) -> None:
-    while len(oldest_first) > most:
-        del oldest_first[next(iter(oldest_first))]

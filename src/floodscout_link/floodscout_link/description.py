@@ -8,11 +8,10 @@ from typing import Any
 
 from floodscout_core.camera import Camera
 from floodscout_core.classes import ClassTable
-from floodscout_core.errors import InputError
+from floodscout_core.errors import MALFORMED, InputError
 from floodscout_link.wire import DroppedError
 
 MAX_CODE_BYTES, MAX_TEXT_BYTES = 8192, 65536
-MALFORMED = (KeyError, TypeError, ValueError, OverflowError, RecursionError)
 
 # Deflate's preset dictionary. It is part of the wire format, and so is not built from the tables.
 _USUAL = (
@@ -47,7 +46,7 @@ class Description:
 
     def to_dict(self) -> dict[str, Any]:
         parts = {
-            "classes": self.classes and [asdict(entry) for entry in self.classes.classes],
+            "classes": self.classes and self.classes.to_list(),
             "task": self.task and asdict(self.task),
             "camera": self.camera and asdict(self.camera),
         }
@@ -58,7 +57,7 @@ class Description:
         """Keys that it does not know are left alone. Raises one of MALFORMED."""
         classes = task = camera = None
         if "classes" in parts:
-            classes = ClassTable.from_json(json.dumps(parts["classes"]))
+            classes = ClassTable.from_list(parts["classes"])
         if "task" in parts:
             preserves = tuple(bytes(list(parts["task"]["preserves"])))
             task = Task(name=str(parts["task"]["name"]), preserves=preserves)

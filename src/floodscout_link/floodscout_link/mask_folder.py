@@ -5,9 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from floodscout_core.classes import FLOODNET, ClassTable
-from floodscout_core.errors import InputError
+from floodscout_core.errors import MALFORMED, InputError
 from floodscout_io.photos import list_photos
-from floodscout_link.description import MALFORMED
 
 _LOSSY = (".jpg", ".jpeg")
 _MAX_TABLE_BYTES = 2**20
@@ -50,8 +49,6 @@ def _read_table(path: Path) -> ClassTable:
         raise InputError(f"{path} is not a file of at most 1 MB: {remedy}")
     try:
         table = json.loads(path.read_bytes())
-        return ClassTable.from_json(
-            json.dumps(table["classes"] if isinstance(table, dict) else table)
-        )
+        return ClassTable.from_list(table["classes"] if isinstance(table, dict) else table)
     except MALFORMED as error:
         raise InputError(f"{path} is not a class table ({error}): {remedy}") from error

@@ -16,7 +16,7 @@ from floodscout_link.detail import Renderer
 from floodscout_link.grid import Size
 from floodscout_link.mask_files import read_mask
 from floodscout_link.mask_folder import MaskFolder
-from floodscout_link.packets import Packer
+from floodscout_link.packets import MAX_NUMBER, Packer
 from floodscout_link.picture import Caption, Origin, Picture
 from floodscout_link.receiver import PictureId
 from floodscout_link.recording import HEADER, LABEL, PACKET, Record
@@ -41,7 +41,7 @@ class Label(NamedTuple):
     @classmethod
     def from_bytes(cls, body: bytes) -> "Label":
         reader = Reader(body)
-        drone, run, number = (reader.varint(0, most) for most in (255, 2**24 - 1, 2**35 - 1))
+        drone, run, number = (reader.varint(0, most) for most in (255, 2**24 - 1, MAX_NUMBER))
         size = reader.varint(1, MAX_SIDE_PX), reader.varint(1, MAX_SIDE_PX)
         return cls(PictureId(Origin(drone, run), number), size, os.fsdecode(reader.rest()))
 

@@ -19,7 +19,7 @@ VERSION = 1
 MAX_ACKNOWLEDGED = 28
 """As many as fit in the smallest packet."""
 _MAGIC = 0xF0
-_MAX_NUMBER = (1 << 35) - 1
+MAX_NUMBER = (1 << 35) - 1
 
 
 class _Flag(enum.IntFlag):
@@ -162,7 +162,7 @@ def parse(packet: bytes, seal: Seal) -> Part | DescriptionPart | Acknowledgement
 
 
 def _description_part(reader: Reader, origin: Origin) -> DescriptionPart:
-    number, total = reader.varint(1, _MAX_NUMBER), reader.varint(1, MAX_CODE_BYTES)
+    number, total = reader.varint(1, MAX_NUMBER), reader.varint(1, MAX_CODE_BYTES)
     start, code = reader.varint(0, total - 1), reader.rest()
     if not 0 < len(code) <= total - start:
         raise DroppedError
@@ -170,8 +170,8 @@ def _description_part(reader: Reader, origin: Origin) -> DescriptionPart:
 
 
 def _part(reader: Reader, origin: Origin, flags: int) -> Part:
-    number, time_ms = reader.varint(0, _MAX_NUMBER), reader.varint(0, MAX_TIME_MS)
-    description_number = reader.varint(0, _MAX_NUMBER)
+    number, time_ms = reader.varint(0, MAX_NUMBER), reader.varint(0, MAX_TIME_MS)
+    description_number = reader.varint(0, MAX_NUMBER)
     width, height = reader.varint(1, MAX_SIDE_PX), reader.varint(1, MAX_SIDE_PX)
     columns, rows = reader.varint(1, width), reader.varint(1, height)
     caption = Caption(

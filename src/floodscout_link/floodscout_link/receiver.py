@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from floodscout_link.assembly import DescriptionParts, PictureParts
+from floodscout_link.bounded import trim
 from floodscout_link.packets import DescriptionPart, Part, parse
 from floodscout_link.picture import Caption, Origin, ReceivedPicture
 from floodscout_link.seal import Seal
@@ -114,8 +115,7 @@ class Receiver:
         origin, drone = picture.origin, picture.origin.drone
         highest = self._highest.pop(origin, None)
         self._highest[origin] = max(picture.number, highest or 0)
-        if len(self._highest) > _MOST_RUNS:
-            del self._highest[next(iter(self._highest))]
+        trim(self._highest, _MOST_RUNS)
         if highest is not None:
             is_current = self.newest[drone].origin == origin
             is_silent = abs(now_s - self._advanced_s[drone]) > _RUN_SILENCE_S

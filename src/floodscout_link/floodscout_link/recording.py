@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from floodscout_core.errors import InputError
+from floodscout_core.files import write_all
 
 FORMAT_VERSION = 1
 _SIGNATURE = b"\x89FSLINK"
@@ -81,18 +82,14 @@ class Recorder:
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab", buffering=0)
-        self._write(HEADER[self._file.tell() :])
+        write_all(self._file, HEADER[self._file.tell() :])
 
     def add(self, packet: bytes, time_s: float) -> None:
         """From here on it survives a kill, and after `sync` a power loss."""
-        self._write(Record(PACKET, packet, max(0, round(1000 * time_s))).to_bytes())
+        write_all(self._file, Record(PACKET, packet, max(0, round(1000 * time_s))).to_bytes())
 
     def sync(self) -> None:
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
         self._file.close()
-
-    def _write(self, content: bytes) -> None:
-        while content:
-            content = content[self._file.write(content) :]

@@ -1,6 +1,5 @@
 """The drone's store: each picked mask at full detail, and what is still to be sent of it."""
 
-import contextlib
 import math
 import sqlite3
 from pathlib import Path
@@ -37,11 +36,10 @@ class Store:
             raise InputError(f"{path} is not a Floodscout store: give another path")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            self._database = open_store(path)
-            self._last_picture = self._number("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+            self._database, self._last_picture = open_store(path)
         except sqlite3.Error as error:
             if is_damage(error):
-                self.renew()
+                self._begin_anew()
             elif "disk" in str(error):
                 self._keep_in_memory(error)
             else:
@@ -49,17 +47,19 @@ class Store:
 
     def renew(self) -> None:
         """Go on in an empty store, and leave the damaged one for `unpack`."""
-        with contextlib.suppress(AttributeError):  # it never opened
-            self._database.close()
+        self._database.close()
+        self._begin_anew()
+
+    def _begin_anew(self) -> None:
         try:
             aside = set_aside(self._path)
             self.warning = f"the store was damaged and is begun anew: unpack {aside} after landing"
-            self._database = open_store(self._path)
+            self._database, _ = open_store(self._path)
         except (OSError, sqlite3.Error) as error:
             self._keep_in_memory(error)
 
     def _keep_in_memory(self, error: Exception) -> None:
-        self._database = open_store(":memory:")
+        self._database, _ = open_store(":memory:")
         self._max_bytes = min(self._max_bytes, _MEMORY_BYTES)
         self.warning = (
             f"cannot write the store {self._path} ({error}), so masks are kept in memory alone: "

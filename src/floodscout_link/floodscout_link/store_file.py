@@ -43,8 +43,8 @@ def is_damage(error: Exception) -> bool:
     return type(error) is sqlite3.DatabaseError
 
 
-def open_store(path: Path | str) -> sqlite3.Connection:
-    """For one sender alone. It is made if it is empty or missing."""
+def open_store(path: Path | str) -> tuple[sqlite3.Connection, int]:
+    """For one sender alone, and made if need be. Returns it and its last picture's number."""
     database = sqlite3.connect(path, timeout=0.5)
     try:
         database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
@@ -53,10 +53,11 @@ def open_store(path: Path | str) -> sqlite3.Connection:
         _check(database, path)
         # A run's clock starts at zero.
         database.execute("UPDATE jobs SET due_s = 0 WHERE due_s > 0")
+        (last,) = database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
     except BaseException:
         database.close()
         raise
-    return database
+    return database, last
 
 
 def set_aside(path: Path) -> Path:

@@ -83,8 +83,8 @@ def _read(path: Path, receiver: Receiver, seal: Seal, labels: dict[PictureId, La
             raise InputError(f"{path} is neither a link recording nor a store: check the path")
         if recording.skipped_bytes:
             problems.append(f"{path}: {recording.skipped_bytes} bytes are cut short or damaged")
-    is_of_use = receiver.accepted > accepted or receiver.dropped.pop(Fault.REPEATED, 0)
-    receiver.dropped.pop(Fault.REPEATED, 0)
+    repeated = receiver.dropped.pop(Fault.REPEATED, 0)
+    is_of_use = receiver.accepted > accepted or repeated
     for fault, count in receiver.dropped.most_common():
         if fault in REMEDIES and not is_of_use:
             raise InputError(f"{path}: {REMEDIES[fault]}")

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 
 from floodscout_core.classes import ClassTable
-from floodscout_core.errors import InputError
+from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.files import write_whole
 from ttr_segmentation.network import Model, Network
 from ttr_segmentation.working_image import MAX_WORKING_PIXELS, MIN_WORKING_PIXELS
@@ -53,12 +53,12 @@ def load_model(name_or_file: str | Path = "default") -> Model:
         raise InputError(f"{path} has weights format {version!r}: upgrade Floodscout to read it")
     try:
         return _build(metadata, safetensors.torch.load_file(path))
-    except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+    except MALFORMED as error:
         raise InputError(f"{path} holds damaged weights ({error}): {remedy}") from error
 
 
 def _build(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> Model:
-    classes = ClassTable.from_json(metadata["classes"])
+    classes = ClassTable.from_list(json.loads(metadata["classes"]))
     working_pixels = int(metadata["working_pixels"])
     if not MIN_WORKING_PIXELS <= working_pixels <= MAX_WORKING_PIXELS:
         raise ValueError(f"a working size of {working_pixels} pixels")

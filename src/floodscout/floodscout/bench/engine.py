@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from ttr_segmentation.engine.addresses import grid_shape
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.sparse import SparseEngine, cut_into_tiles
-from ttr_segmentation.reuse.strategy import grid_shape, to_tensor
+from ttr_segmentation.reuse.strategy import to_tensor
 
 _WARM_UP_ROUNDS = 3
 

@@ -5,7 +5,7 @@ import contextlib
 import time
 
 from floodscout.commands.options import add_options, read_options
-from floodscout.commands.stopping import stop_on_signals
+from floodscout_core.signals import stop_on_signals
 from floodscout_ground.settings import StationSettings
 
 DEFAULT_RADIO = "udpin:127.0.0.1:14570"

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
-from floodscout.commands.stopping import stop_on_signals
+from floodscout_core.signals import stop_on_signals
 from ttr_segmentation.settings import SegmenterSettings
 
 

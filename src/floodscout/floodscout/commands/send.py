@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
-from floodscout.commands.stopping import stop_on_signals
+from floodscout_core.signals import stop_on_signals
 from floodscout_link.settings import SendSettings
 
 DEFAULT_RADIO = "udpout:127.0.0.1:14570"

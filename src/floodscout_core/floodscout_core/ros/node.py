@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import sys
 import threading
 import traceback
@@ -22,6 +21,7 @@ from floodscout_core.health import Health, Level
 from floodscout_core.memory import keep_freed_memory
 from floodscout_core.ros.parameters import declare, from_ros
 from floodscout_core.schema import NodeSettings, Settings
+from floodscout_core.signals import on_signals
 
 S = TypeVar("S", bound=Settings)
 
@@ -178,18 +178,13 @@ def _describe(error: Exception) -> str:
     return str(error) if expected else "".join(traceback.format_exception(error))
 
 
-def _on_signals(action: Callable[[], None]) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: action())
-
-
 def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
     """Spin until SIGINT or SIGTERM. Returns the exit status."""
     keep_freed_memory()
     # rclpy's own handlers would close the context under a thread that is still publishing.
     # Starting can take longer than a launch waits, and leaves nothing to save.
     stop = threading.Event()
-    _on_signals(lambda: os._exit(0))
+    on_signals(lambda: os._exit(0))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = None
     try:
@@ -198,7 +193,7 @@ def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
             for trigger in (node.trigger_configure, node.trigger_activate):
                 if trigger() != TransitionCallbackReturn.SUCCESS:
                     return 2
-        _on_signals(stop.set)
+        on_signals(stop.set)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while not stop.is_set():

@@ -14,8 +14,7 @@ from floodscout_core.ros.node import FloodscoutNode, run_node
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station import STEP_S, Station
 from floodscout_link.picture import ReceivedPicture
-from floodscout_link.ros.topics import node_transport
-from floodscout_link.settings import ROS
+from floodscout_link.ros.topics import link_clock, node_transport
 
 _LAST_STAMP_MS = 1000 * 2**31 - 1
 
@@ -30,7 +29,7 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
 
     def start(self) -> None:
         settings = self.settings
-        self._link_clock = self.running_clock() if settings.radio == ROS else self.steady_clock
+        self._link_clock = link_clock(self, settings)
         self._station = Station(settings, node_transport(self, settings, on_ground=True))
         self.every(STEP_S, self._step, self._link_clock)
         self.get_logger().info(f"receiving by {settings.radio} into {self._station.folder}")

@@ -23,8 +23,8 @@ from floodscout_link.companions import Companions
 from floodscout_link.description import Description
 from floodscout_link.downlink import STEP_S, Downlink
 from floodscout_link.observation import Observation
-from floodscout_link.ros.topics import node_transport
-from floodscout_link.settings import ROS, DownlinkSettings
+from floodscout_link.ros.topics import link_clock, node_transport
+from floodscout_link.settings import DownlinkSettings
 
 _FIX_WITHIN_S = 0.3
 
@@ -40,8 +40,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         self._poses = Companions[Pose](within_s=_FIX_WITHIN_S)
         self._mask: Any = None
         self._has_waited = False
-        # A real radio's cap is in real seconds, however fast a bag is played.
-        clock = self.running_clock() if settings.radio == ROS else self.steady_clock
+        clock = link_clock(self, settings)
         transport = node_transport(self, settings, on_ground=False)
         self._link = Downlink(settings, transport, lambda: clock.now().nanoseconds * 1e-9)
         for kind, topic, take, qos in (

@@ -41,3 +41,8 @@ def node_transport(node: Any, settings: RadioSettings, *, on_ground: bool) -> Tr
     if on_ground:
         return Topics(node, sends="link/return", hears="link/rx")
     return Topics(node, sends="link/tx", hears="link/ack")
+
+
+def link_clock(node: Any, settings: RadioSettings) -> Any:
+    """A real radio's cap is in real seconds, however fast a bag is played."""
+    return node.running_clock() if settings.radio == ROS else node.steady_clock

@@ -10,6 +10,7 @@ from typing import Any
 
 from pymavlink.dialects.v20 import common
 
+from floodscout_link.bounded import trim
 from floodscout_link.settings import RadioSettings
 from floodscout_link.transports.base import Transport
 
@@ -83,8 +84,7 @@ class Mavlink:
             yield self._packet_in(message)
         rest = max(at, len(stream) - _HEADER_BYTES) if unfinished is None else unfinished
         self._unfinished[source] = stream[rest:]
-        if len(self._unfinished) > _MOST_SOURCES:
-            del self._unfinished[next(iter(self._unfinished))]
+        trim(self._unfinished, _MOST_SOURCES)
 
     def _packet_in(self, message: common.MAVLink_message) -> bytes:
         ours = self._settings.mavlink_type

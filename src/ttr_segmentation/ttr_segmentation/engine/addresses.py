@@ -17,6 +17,10 @@ Tiles = NDArray[np.intp]
 """(N, 2): the row and column of each tile."""
 
 
+def grid_shape(shape: tuple[int, ...], tile_px: int) -> tuple[int, int]:
+    return -(-shape[0] // tile_px), -(-shape[1] // tile_px)
+
+
 class AddressBook:
     def __init__(
         self, rows: int, columns: int, *, tile_px: int, strides: Iterable[int], margin: int

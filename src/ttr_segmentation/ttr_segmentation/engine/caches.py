@@ -65,7 +65,7 @@ class FeatureCache:
 
     def _write(self, x: Tensor, places: NDArray[np.intp]) -> None:
         """Copy in equal runs, one to each place. Places count in runs too."""
-        if self._flat is None and not self.rows.numel():
+        if not self.rows.numel():
             self.rows = x.new_empty(self._cells + 2, x.shape[3])
             self.rows[-2], self.rows[-1] = 0, -torch.inf
             self._flat = compiled.flat(self.rows) if compiled.suits(x) else None

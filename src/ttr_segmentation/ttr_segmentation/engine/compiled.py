@@ -28,8 +28,8 @@ _FLOATS, _WORDS, _HALVES = (
 )
 Tail = tuple[bool, float, float, float, float]
 """Whether x multiplies clamp(slope * x + offset, low, high), and those four."""
-TAILS: dict[str, Tail] = {
-    "none": (False, 1.0, 0.0, -math.inf, math.inf),
+NO_TAIL: Tail = (False, 1.0, 0.0, -math.inf, math.inf)
+TAILS: dict[str | None, Tail] = {
     "relu": (False, 1.0, 0.0, 0.0, math.inf),
     "hardtanh": (False, 1.0, 0.0, 0.0, 6.0),
     "hardswish": (True, 1 / 6, 0.5, 0.0, 1.0),

@@ -17,9 +17,9 @@ class Depthwise:
         self._geometry = (0,) * layer.kernel, (0,) * layer.stride
         self._weights = layer.weight.float().flatten(1).T.contiguous().numpy().ravel()
         self._bias = layer.bias.float().numpy()
-        name = (layer.activation and layer.activation.fused_as) or "none"
-        self._tail = compiled.TAILS.get(name, compiled.TAILS["none"])
-        self._activation = None if name in compiled.TAILS.keys() - {"none"} else layer.activation
+        self._tail, self._activation = compiled.NO_TAIL, layer.activation
+        if layer.activation and layer.activation.fused_as in compiled.TAILS:
+            self._tail, self._activation = compiled.TAILS[layer.activation.fused_as], None
 
     @staticmethod
     def suits(layer: Convolution, *, cells: int) -> bool:

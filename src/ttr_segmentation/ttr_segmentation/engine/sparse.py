@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from floodscout_core.errors import InputError
-from ttr_segmentation.engine.addresses import AddressBook, Tiles
+from ttr_segmentation.engine.addresses import AddressBook, Tiles, grid_shape
 from ttr_segmentation.engine.caches import Batch, FeatureCache, MeanCache
 from ttr_segmentation.engine.depthwise import Depthwise
 from ttr_segmentation.engine.layers import Convolution, GlobalMean, Halo, Windowed
@@ -145,7 +145,7 @@ class SparseEngine:
         """Fill the caches from a dense pass."""
         output = self.program.output
         height, width = (side * output.stride for side in kept[output].shape[1:3])
-        grid = -(-height // self.tile_px), -(-width // self.tile_px)
+        grid = grid_shape((height, width), self.tile_px)
         inside = cut_into_tiles(torch.ones(1, height, width, 1, dtype=torch.bool), self.tile_px)
         self._book.forget(np.argwhere(self._book.slots >= 0))
         self._batch.begin(np.argwhere(np.ones(grid)) + origin, inside[..., 0].numpy())

@@ -17,10 +17,10 @@ from floodscout_core.geometry import (
     project,
     translation,
 )
-from ttr_segmentation.engine.addresses import Tiles
+from ttr_segmentation.engine.addresses import Tiles, grid_shape
 from ttr_segmentation.reuse.gate import centred_similarity
 from ttr_segmentation.reuse.motion import BLOCK_PX, THUMBNAIL_STRIDE, View
-from ttr_segmentation.reuse.strategy import grid_shape, tiled
+from ttr_segmentation.reuse.strategy import tiled
 
 RIM_PX = 4
 """New ground this near the picture's edge, one cell of logits, takes the class next to it."""

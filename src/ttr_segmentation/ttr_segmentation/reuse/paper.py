@@ -4,10 +4,11 @@ import numpy as np
 
 from floodscout_core.frame import Mask
 from ttr_segmentation.decode import Decoder
+from ttr_segmentation.engine.addresses import grid_shape
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.sparse import SparseEngine
 from ttr_segmentation.reuse.gate import PaperGate
-from ttr_segmentation.reuse.strategy import Observation, Tiling, grid_shape, tiled, to_tensor
+from ttr_segmentation.reuse.strategy import Observation, Tiling, tiled, to_tensor
 from ttr_segmentation.settings import SegmenterSettings
 
 

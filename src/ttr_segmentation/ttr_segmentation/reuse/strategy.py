@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from floodscout_core.frame import Image, Mask
 from floodscout_core.geometry import Homography
 from ttr_segmentation.decode import Decoder
+from ttr_segmentation.engine.addresses import grid_shape
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.reuse.motion import View
 from ttr_segmentation.settings import SegmenterSettings
@@ -65,10 +66,6 @@ class NoReuse:
         pass
 
     fill_caches = reset
-
-
-def grid_shape(shape: tuple[int, ...], tile_px: int) -> tuple[int, int]:
-    return -(-shape[0] // tile_px), -(-shape[1] // tile_px)
 
 
 def all_active(shape: tuple[int, ...], tile_px: int) -> Tiling:
