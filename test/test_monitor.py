@@ -1,11 +1,9 @@
-from floodscout import Segmenter
 from floodscout_core.health import Level
-from scenes import blue_is_water, ground
-from ttr_segmentation.monitor import Monitor
+from floodscout_core.monitor import Monitor
 
 
 def test_health_follows_images_and_masks():
-    monitor, segmenter = Monitor("/image", now_s=100), Segmenter(model=blue_is_water())
+    monitor = Monitor("/image", now_s=100)
 
     def health(now_s):
         return monitor.health(now_s, dropped=0)
@@ -17,9 +15,9 @@ def test_health_follows_images_and_masks():
     assert (health(109).level, "stuck" in health(109).message) == (Level.ERROR, True)
     monitor.reject("bad encoding", 109)
     assert (health(109).level, "bad encoding" in health(109).message) == (Level.ERROR, True)
-    monitor.accept(segmenter.segment(ground(64, 64)))
+    monitor.accept({"latency_ms": 5})
     assert health(109).level is Level.WARN
     monitor.heard(113)
-    assert health(113).level is Level.OK
-    monitor.accept(segmenter.segment(ground(64, 64) * 0))
+    assert (health(113).level, health(113).values["latency_ms"]) == (Level.OK, 5)
+    monitor.accept({}, is_blank=True)
     assert (health(113).level, "blank" in health(113).message) == (Level.WARN, True)

@@ -17,8 +17,9 @@ from ttr_segmentation.training.recipe import Recipe
 
 
 def test_the_default_recipe_made_the_shipped_model(default_model):
-    steps = Recipe().steps + Recipe().settling_steps
-    assert default_model.training == vars(Recipe()) | {"steps_done": steps}
+    facts = dict(default_model.training)
+    assert facts.pop("steps_done") == Recipe().steps + Recipe().settling_steps
+    assert Recipe(**facts) == Recipe()
 
 
 @pytest.fixture(scope="module")

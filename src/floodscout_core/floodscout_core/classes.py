@@ -97,6 +97,22 @@ FLOODNET = ClassTable(
     )
 )
 
+RESCUENET = ClassTable(
+    (
+        MaskClass(name="background", color_rgb=(0, 0, 0)),
+        MaskClass(name="water", color_rgb=(0, 114, 255), is_water=True),
+        MaskClass(name="building with no damage", color_rgb=(204, 121, 167)),
+        MaskClass(name="building with minor damage", color_rgb=(230, 159, 0)),
+        MaskClass(name="building with major damage", color_rgb=(213, 94, 0)),
+        MaskClass(name="destroyed building", color_rgb=(130, 20, 20)),
+        MaskClass(name="vehicle", color_rgb=(240, 228, 66)),
+        MaskClass(name="clear road", color_rgb=(150, 150, 150)),
+        MaskClass(name="blocked road", color_rgb=(120, 60, 230)),
+        MaskClass(name="tree", color_rgb=(0, 110, 70)),
+        MaskClass(name="pool", color_rgb=(86, 220, 233)),
+    )
+)
+
 WATER_OR_LAND = ClassTable(
     (
         MaskClass(name="land", color_rgb=(140, 200, 100)),

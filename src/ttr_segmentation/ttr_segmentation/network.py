@@ -2,20 +2,16 @@
 
 from dataclasses import dataclass
 
-import timm
 from torch import Tensor, nn
 
 from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
+from ttr_segmentation.encoders import conv_norm, create_encoder
+from ttr_segmentation.pspnet import PSPNet
 
 PYRAMID_STRIDES = (32, 16, 8, 4)
 OUTPUT_STRIDE = PYRAMID_STRIDES[-1]
 DECODER_WIDTHS = (96, 96, 64, 32)
-
-
-def _conv_norm(inputs: int, outputs: int, kernel: int, *, relu: bool) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), *([nn.ReLU()] if relu else []))
 
 
 class Merge(nn.Module):
@@ -23,10 +19,10 @@ class Merge(nn.Module):
 
     def __init__(self, coarse: int, skip: int, width: int) -> None:
         super().__init__()
-        self.reduce = _conv_norm(coarse, width, 1, relu=False)
+        self.reduce = conv_norm(coarse, width, 1, relu=False)
         self.upsample = nn.Upsample(scale_factor=2)
-        self.lateral = _conv_norm(skip, width, 1, relu=False)
-        self.mix = _conv_norm(width, width, 3, relu=True)
+        self.lateral = conv_norm(skip, width, 1, relu=False)
+        self.mix = conv_norm(width, width, 3, relu=True)
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
         mixed: Tensor = self.mix(self.lateral(skip) + self.upsample(self.reduce(coarse)))
@@ -38,16 +34,7 @@ class Network(nn.Module):
 
     def __init__(self, encoder: str, class_count: int, *, pretrained: bool = False) -> None:
         super().__init__()
-        # Weights files name their encoder, so it must never be a hub address or a path.
-        if ":" in encoder or not timm.is_model(encoder):
-            raise InputError(f"timm has no encoder {encoder!r}: give a name such as resnet18")
-        try:
-            self.encoder = timm.create_model(encoder, features_only=True, pretrained=pretrained)
-        except (OSError, RuntimeError) as error:
-            raise InputError(
-                f"cannot load the encoder {encoder!r} ({str(error).splitlines()[0]}): check its "
-                "name, and that huggingface.co can be reached for pretrained weights"
-            ) from error
+        self.encoder = create_encoder(encoder, pretrained=pretrained, features_only=True)
         info = self.encoder.feature_info
         strides, channels = info.reduction(), info.channels()  # type: ignore[union-attr,operator]
         if not set(PYRAMID_STRIDES) <= set(strides):
@@ -55,8 +42,8 @@ class Network(nn.Module):
         self.levels = [strides.index(stride) for stride in PYRAMID_STRIDES]
         top = DECODER_WIDTHS[0]
         self.top = nn.Sequential(
-            _conv_norm(channels[self.levels[0]], top, 1, relu=True),
-            _conv_norm(top, top, 3, relu=True),
+            conv_norm(channels[self.levels[0]], top, 1, relu=True),
+            conv_norm(top, top, 3, relu=True),
         )
         self.merges = nn.ModuleList(
             Merge(DECODER_WIDTHS[step], channels[level], DECODER_WIDTHS[step + 1])
@@ -73,13 +60,20 @@ class Network(nn.Module):
         return logits
 
 
+ARCHITECTURES: dict[str, type[Network] | type[PSPNet]] = {"pyramid": Network, "pspnet": PSPNet}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
     """A network with all that is needed to run it."""
 
-    network: Network
+    network: Network | PSPNet
     encoder: str
     classes: ClassTable
     working_pixels: int
     """Frames are scaled down to about this many pixels."""
     training: dict[str, object]
+
+    @property
+    def architecture(self) -> str:
+        return next(name for name, kind in ARCHITECTURES.items() if type(self.network) is kind)

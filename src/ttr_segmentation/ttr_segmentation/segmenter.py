@@ -15,9 +15,12 @@ from floodscout_core.frame import Image, Mask, check_size, size_of
 from floodscout_core.geometry import Homography, project, rescaled, resizing
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.convert import convert
+from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.sparse import break_even_tiles, warm_up
+from ttr_segmentation.engine.whole import WholeProgram
 from ttr_segmentation.hardware import choose_device, choose_dtype
 from ttr_segmentation.network import Model
+from ttr_segmentation.pspnet import PSPNet
 from ttr_segmentation.reuse.auto import AutoReuse
 from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
 from ttr_segmentation.reuse.paper import PaperReuse
@@ -64,7 +67,7 @@ class Segmenter:
     """Segments one camera's frames in order, reusing what it can. Not thread-safe.
 
     `model` stands in for `settings.model`. Motion is tracked with `reuse="auto"`, and in the
-    other modes on request.
+    other modes on request. A PSPNet computes every frame whole, whatever `reuse` says.
     """
 
     def __init__(
@@ -79,7 +82,12 @@ class Segmenter:
         self.classes = self.model.classes
         device = choose_device(settings.device)
         dtype = choose_dtype(device, settings.precision)
-        self.program = convert(self.model.network, device=device, dtype=dtype)
+        self.program: Program | WholeProgram
+        if not isinstance(self.model.network, PSPNet):
+            self.program = convert(self.model.network, device=device, dtype=dtype)
+        else:
+            self.program = WholeProgram(self.model.network, device=device, dtype=dtype)
+            self._settings = dataclasses.replace(settings, reuse="off")
         self._decoder = Decoder(self.classes)
         self._dense = NoReuse(self.program, self._decoder)
         self._strategy: Strategy = self._dense
@@ -105,13 +113,13 @@ class Segmenter:
         Without the frames' width and height, only the kernels for small pictures are compiled.
         """
         reuse, tile_px = self._settings.reuse, self._settings.tile_px
-        if reuse == "auto":
+        if reuse == "off" or isinstance(self.program, WholeProgram):
+            self.program.run(to_tensor(np.zeros((1, 64, 64, 3), np.uint8)))
+        elif reuse == "auto":
             most = break_even_tiles(self.program, self.model.working_pixels, tile_px)
             warm_up(self.program, tile_px, most_tiles=most)
-        elif reuse == "paper":
-            warm_up(self.program, tile_px)
         else:
-            self.program.run(to_tensor(np.zeros((1, 64, 64, 3), np.uint8)))
+            warm_up(self.program, tile_px)
         if size:
             reset_count, image = self._motion.reset_count, np.full((*size[::-1], 3), 128, np.uint8)
             self.reset()
@@ -171,6 +179,7 @@ class Segmenter:
         """Link a frame to the one before it, or reset."""
         linked = shape == self._shape and 0 <= elapsed_s < self._settings.max_age_s
         if shape != self._shape and self._settings.reuse != "off":
+            assert isinstance(self.program, Program)
             kind = AutoReuse if self._settings.reuse == "auto" else PaperReuse
             self._strategy = kind(
                 self.program, self._decoder, size=size_of(working), tile_px=self._settings.tile_px

@@ -74,6 +74,9 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
     def unload(self) -> None:
         """On cleanup: undo `load`."""
 
+    def check_change(self, name: str, value: Any) -> None:
+        """Raise InputError to refuse a value that the schema allows."""
+
     def health(self) -> Health:
         """Called once a second while the node is active."""
         return Health(Level.OK, "running")
@@ -150,7 +153,9 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
                 changed = getattr(wanted, name) != getattr(current, name)
                 if changed and self._loaded and not spec.live:
                     raise InputError(f"{name} is read on configure: deactivate and clean up first")
-        except InputError as error:
+            for name in changes.keys() & wanted.live_values().keys():
+                self.check_change(name, getattr(wanted, name))
+        except (InputError, OSError) as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 

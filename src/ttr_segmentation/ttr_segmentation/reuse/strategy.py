@@ -12,6 +12,7 @@ from floodscout_core.geometry import Homography
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.addresses import grid_shape
 from ttr_segmentation.engine.program import Program
+from ttr_segmentation.engine.whole import WholeProgram
 from ttr_segmentation.reuse.motion import View
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.working_image import normalise
@@ -55,7 +56,7 @@ class Strategy(Protocol):
 
 
 class NoReuse:
-    def __init__(self, program: Program, decoder: Decoder) -> None:
+    def __init__(self, program: Program | WholeProgram, decoder: Decoder) -> None:
         self._program, self._decoder = program, decoder
 
     def segment(self, frame: Observation, settings: SegmenterSettings) -> tuple[Mask, Tiling]:

@@ -8,17 +8,17 @@ from sensor_msgs.msg import Image
 
 from floodscout_core.health import Health
 from floodscout_core.latest import LatestWorker
+from floodscout_core.monitor import Monitor
 from floodscout_core.ros.camera import CameraSubscription
 from floodscout_core.ros.messages import (
     LATCHED,
     class_table_message,
     image_from_message,
     image_message,
-    stamp_s,
 )
 from floodscout_core.ros.node import FloodscoutNode, run_node
-from ttr_segmentation.monitor import Monitor
 from ttr_segmentation.overlay import draw_overlay
+from ttr_segmentation.ros.frames import segment_frame
 from ttr_segmentation.segmenter import Result, Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 
@@ -71,11 +71,13 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
         header, segmenter, outputs = message.header, self._segmenter, self._outputs
         try:
             image = image_from_message(message)
-            segmenter.adjust(**self.settings.live_values())
-            # Some drivers stamp every frame zero.
-            result = segmenter.segment(image, stamp_s(header) or time.monotonic())
-            self._monitor.accept(result)
-            outputs["motion"].publish(_motion_message(result, header))
+            result = segment_frame(segmenter, self.settings, image, header, outputs["motion"])
+            values = {
+                "latency_ms": round(result.latency_ms, 1),
+                "active_fraction": round(result.active_fraction, 3),
+                "oldest_tile_frames": result.tiling.oldest_frames,
+            }
+            self._monitor.accept(values, is_blank=result.blank)
             outputs["mask"].publish(image_message(result.mask, header))
             outputs["sparsity"].publish(self._sparsity_message(result, header))
             if outputs["overlay"].get_subscription_count():
@@ -102,11 +104,6 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
             frames_dropped=self._worker.dropped,
             frames_rejected=self._monitor.rejected,
         )
-
-
-def _motion_message(result: Result, header: Any) -> Any:
-    assert result.motion is not None
-    return Motion(header=header, homography=result.motion.ravel(), reset_count=result.reset_count)
 
 
 def main() -> int:

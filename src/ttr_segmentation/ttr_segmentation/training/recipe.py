@@ -9,6 +9,16 @@ from ttr_segmentation.working_image import MAX_WORKING_PIXELS, MIN_WORKING_PIXEL
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Settings):
+    architecture: str = option(
+        "pyramid",
+        "pyramid runs with reuse; pspnet is the second paper's, and computes every frame whole.",
+        choices=("pyramid", "pspnet"),
+    )
+    dataset: str = option(
+        "mixed",
+        "mixed is FloodNet, oblique floods and dry ground; the others are one dataset alone.",
+        choices=("mixed", "floodnet", "rescuenet"),
+    )
     encoder: str = option("mobilenetv3_large_100.ra_in1k", "A timm encoder.")
     pretrained: bool = option(True, "Start from the encoder's published weights.")
     working_pixels: int = option(

@@ -12,12 +12,18 @@ from tqdm import tqdm
 from floodscout_core.classes import FLOODNET, UNKNOWN
 from floodscout_core.frame import Image, Mask
 from ttr_segmentation.training import negatives
-from ttr_segmentation.training.datasets import DRY, NADIR, OBLIQUE, labelled_photos
+from ttr_segmentation.training.datasets import (
+    ANY_WATER,
+    DRY,
+    NADIR,
+    OBLIQUE,
+    classes_of,
+    labelled_photos,
+)
 from ttr_segmentation.training.waters import vary_water
 from ttr_segmentation.working_image import shrink
 
 _ANCHORS_PER_CLASS = 64
-_WATER = FLOODNET.names.index("water")
 _MAX_ZOOM = 1.55
 
 
@@ -66,20 +72,29 @@ class _Source:
 
 
 class Sampler:
-    """Half of each batch is FloodNet, three eighths oblique floods, one eighth dry ground."""
+    """Half of each batch is FloodNet, three eighths oblique floods, one eighth dry ground.
 
-    def __init__(self, root: Path, *, working_pixels: int, crop_px: int, seed: int) -> None:
-        self._side, self._seed = crop_px, seed
+    With `only`, all of it is from that dataset.
+    """
+
+    def __init__(
+        self, root: Path, *, working_pixels: int, crop_px: int, seed: int, only: str | None = None
+    ) -> None:
+        self._side, self._seed, self._only = crop_px, seed, only
+        self._classes = classes_of(only or NADIR)
+        self._water = self._classes.names.index("water")
         self._sources = {
             dataset: [
                 _Source(*photo.read(), working_pixels)
                 for photo in tqdm(labelled_photos(root, dataset, "train"), dataset, leave=False)
             ]
-            for dataset in (NADIR, OBLIQUE, DRY)
+            for dataset in ([only] if only else [NADIR, OBLIQUE, DRY])
         }
-        nadir = self._sources[NADIR]
+        nadir = self._sources[only or NADIR]
         building = FLOODNET.names.index("dry building")
-        self._towns = [s for s in nadir if s.is_dry and building in s.areas] or self._sources[DRY]
+        self._towns = [s for s in nadir if s.is_dry and building in s.areas] or self._sources.get(
+            DRY, []
+        )
         self._odds = {}
         for value in sorted({value for source in nadir for value in source.areas} - {UNKNOWN}):
             weights = np.sqrt([source.areas.get(value, 0) for source in nadir])
@@ -93,20 +108,22 @@ class Sampler:
         rng = np.random.default_rng([self._seed, step])
         nadir, oblique = self._nadir, self._oblique
         wet = partial(nadir, on_water=favour_water)
-        kinds = (nadir, oblique, self._dry, wet, oblique, nadir, oblique, wet)
+        kinds = [nadir, oblique, self._dry, wet, oblique, nadir, oblique, wet]
+        if self._only:
+            kinds = [nadir, wet]
         crops = [kinds[(step * size + index) % len(kinds)](rng) for index in range(size)]
         images = [_vary_camera(rng, image) for image, _ in crops]
         return np.stack(images), np.stack([label for _, label in crops])
 
     def _nadir(self, rng: Generator, *, on_water: bool = False) -> tuple[negatives.Canvas, Mask]:
-        sources = self._sources[NADIR]
+        sources = self._sources[self._only or NADIR]
         at = int(rng.choice(list(self._odds))) if rng.random() < 0.55 else None
-        if on_water and _WATER in self._odds:
-            at = _WATER
+        if on_water and self._water in self._odds:
+            at = self._water
         source = sources[rng.choice(len(sources), p=None if at is None else self._odds[at])]
         crop, label = source.crop(rng, self._side, _zoom(rng, 0.6), upright=False, at=at)
         image = crop.astype(np.float32)
-        vary_water(rng, image, label)
+        vary_water(rng, image, self._classes.is_water(label))
         if rng.random() < 0.15:
             negatives.add_shadows(rng, image)
         return image, label
@@ -115,7 +132,7 @@ class Sampler:
         source = _pick(rng, self._sources[OBLIQUE])
         crop, label = source.crop(rng, self._side, _zoom(rng, 0.65), upright=True)
         image = crop.astype(np.float32)
-        vary_water(rng, image, label)
+        vary_water(rng, image, label == ANY_WATER)
         if rng.random() < 0.12:
             negatives.add_sky(rng, image, label)
         return image, label

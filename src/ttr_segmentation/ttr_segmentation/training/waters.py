@@ -8,18 +8,15 @@ import colorsys
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from floodscout_core.classes import FLOODNET
-from floodscout_core.frame import Mask
-from ttr_segmentation.training.datasets import ANY_WATER
 from ttr_segmentation.training.negatives import Canvas, smooth_noise
 
 _TINTED_SHARE, _ROUGH_SHARE = 0.22, 0.15
 
 
-def vary_water(rng: Generator, image: Canvas, label: Mask) -> None:
+def vary_water(rng: Generator, image: Canvas, water: NDArray[np.bool_]) -> None:
     """Now and then, repaint the water of a float RGB image in place."""
-    water = FLOODNET.is_water(label) | (label == ANY_WATER)
     is_tinted, is_rough = rng.random(2) < (_TINTED_SHARE, _ROUGH_SHARE)
     if not water.any() or not (is_tinted or is_rough):
         return
