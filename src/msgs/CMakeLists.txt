@@ -3,17 +3,20 @@ project(floodscout_msgs)
 
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
+find_package(sensor_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/ClassTable.msg
+  msg/ExtractorStats.msg
   msg/LinkStats.msg
   msg/MaskClass.msg
   msg/Motion.msg
   msg/Packet.msg
   msg/Reception.msg
   msg/Sparsity.msg
-  DEPENDENCIES std_msgs
+  msg/TaskMask.msg
+  DEPENDENCIES sensor_msgs std_msgs
 )
 
 ament_export_dependencies(rosidl_default_runtime)

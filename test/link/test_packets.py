@@ -12,9 +12,10 @@ from floodscout_core.camera import Camera
 from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass
 from floodscout_core.errors import InputError
 from floodscout_core.pose import CameraAngles, Datum, Pose
+from floodscout_core.task_mask import Task
 from floodscout_link.carry import MAX_SHIFT
 from floodscout_link.codec.coder import CARRIED
-from floodscout_link.description import Description, Task
+from floodscout_link.description import Description
 from floodscout_link.detail import Renderer
 from floodscout_link.packets import Reference, parse
 from floodscout_link.picture import MAX_TIME_MS, Origin

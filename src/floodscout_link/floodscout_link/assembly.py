@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from floodscout_core.classes import UNKNOWN
+from floodscout_core.task_mask import rectangles
 from floodscout_link.carry import predict
 from floodscout_link.codec.coder import CARRIED, Cells, decode_run
 from floodscout_link.description import Description
@@ -81,6 +82,8 @@ class PictureParts:
             grid=grid,
             received_share=1 - np.count_nonzero(missing) / missing.size,
             is_exact=is_exact and not missing.any(),
+            lost=rectangles(missing),
+            is_coarse=not is_exact,
         )
 
 

@@ -40,8 +40,22 @@ def _coarsen(
 ) -> Mask:
     cells = np.empty((len(ys) - 1, len(xs) - 1), np.uint8)
     counts, present = np.zeros(256, np.int64), np.empty(256, np.int64)
+    varies = np.empty(mask.shape[1], np.uint8)
     for row in range(len(ys) - 1):
+        # Most cells are of one class, and this test of a whole band runs on vector units.
+        first = mask[min(ys[row], len(mask) - 1)]
+        varies[:] = 0
+        for y in range(ys[row] + 1, ys[row + 1]):
+            line = mask[y]
+            for x in range(len(line)):
+                varies[x] |= line[x] ^ first[x]
         for column in range(len(xs) - 1):
+            is_mixed = ys[row] == ys[row + 1] or xs[column] == xs[column + 1]
+            for x in range(xs[column], xs[column + 1]):
+                is_mixed |= (varies[x] | (first[x] ^ first[xs[column]])) != 0
+            if not is_mixed:
+                cells[row, column] = first[xs[column]]
+                continue
             distinct = 0
             for y in range(ys[row], ys[row + 1]):
                 for x in range(xs[column], xs[column + 1]):
@@ -73,6 +87,8 @@ class Likeness:
     equal: int
     water_in_both: int
     water_in_either: int
+    misses: NDArray[np.int64]
+    """For each id, its pixels that show as another."""
 
     @property
     def agreement(self) -> float:
@@ -85,20 +101,22 @@ class Likeness:
 
 def likeness(mask: Mask, cells: Mask, kinds: Kinds) -> Likeness:
     rows, columns = map(cell_of_pixel, mask.shape, cells.shape)
-    return Likeness(mask.size, *_compare(mask, cells, rows, columns, kinds))
+    both, either, misses = _compare(mask, cells, rows, columns, kinds)
+    return Likeness(mask.size, mask.size - int(misses.sum()), both, either, misses)
 
 
 @compiling.kernel
 def _compare(
     mask: Mask, cells: Mask, rows: NDArray[np.intp], columns: NDArray[np.intp], kinds: Kinds
-) -> tuple[int, int, int]:
-    equal = both = either = 0
+) -> tuple[int, int, NDArray[np.int64]]:
+    both, either, misses = 0, 0, np.zeros(256, np.int64)
     for y in range(len(rows)):
         line = cells[rows[y]]
         for x in range(len(columns)):
             true, shown = mask[y, x], line[columns[x]]
             is_wet, looks_wet = kinds[true] == WET, kinds[shown] == WET
-            equal += true == shown
+            if true != shown:
+                misses[true] += 1
             both += is_wet & looks_wet
             either += is_wet | looks_wet
-    return equal, both, either
+    return both, either, misses

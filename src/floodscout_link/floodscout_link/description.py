@@ -9,6 +9,7 @@ from typing import Any
 from floodscout_core.camera import Camera
 from floodscout_core.classes import ClassTable
 from floodscout_core.errors import MALFORMED, InputError
+from floodscout_core.task_mask import Task
 from floodscout_link.wire import DroppedError
 
 MAX_CODE_BYTES, MAX_TEXT_BYTES = 8192, 65536
@@ -31,14 +32,6 @@ _USUAL = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
-    """The filter that made a mask, and the ids that it keeps wherever they were seen."""
-
-    name: str
-    preserves: tuple[int, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
 class Description:
     classes: ClassTable | None = None
     task: Task | None = None
@@ -47,7 +40,7 @@ class Description:
     def to_dict(self) -> dict[str, Any]:
         parts = {
             "classes": self.classes and self.classes.to_list(),
-            "task": self.task and asdict(self.task),
+            "task": self.task and {k: v for k, v in asdict(self.task).items() if v is not False},
             "camera": self.camera and asdict(self.camera),
         }
         return {name: part for name, part in parts.items() if part}
@@ -60,7 +53,8 @@ class Description:
             classes = ClassTable.from_list(parts["classes"])
         if "task" in parts:
             preserves = tuple(bytes(list(parts["task"]["preserves"])))
-            task = Task(name=str(parts["task"]["name"]), preserves=preserves)
+            saw_all = dict(parts["task"]).get("saw_all") is True
+            task = Task(name=str(parts["task"]["name"]), preserves=preserves, saw_all=saw_all)
         if "camera" in parts:
             lens = parts["camera"]
             (fx, fy), (cx, cy) = map(float, lens["focal_px"]), map(float, lens["centre_px"])

@@ -21,6 +21,7 @@ _STEPS_A_DOUBLING = 6
 _MIN_AGREEMENT = 0.92
 _NEGLIGIBLE_SHARE = 0.001
 """Of a picture. Without it, the IoU of a single puddle would call for full detail."""
+_MOST_MISSED = 0.2
 _CARRYING_GAIN = 0.8
 _LEAST_WET = 0.0, 0.25, 0.5
 
@@ -110,7 +111,23 @@ class Renderer:
     def _is_faithful(self, cells: Mask) -> bool:
         found = likeness(self._picture.mask, cells, self._kinds)
         is_close = found.water_in_either - found.water_in_both <= _NEGLIGIBLE_SHARE * found.area
-        return found.agreement >= _MIN_AGREEMENT and (is_close or found.water_iou >= self._min_iou)
+        return (
+            found.agreement >= _MIN_AGREEMENT
+            and (is_close or found.water_iou >= self._min_iou)
+            and all(found.misses[index] <= most for index, most in self._most_misses.items())
+        )
+
+    @cached_property
+    def _most_misses(self) -> dict[int, float]:
+        """A small class that a task preserves must not vanish into the overall agreement."""
+        mask, description = self._picture.mask, self._picture.description
+        preserved = description.task.preserves if description and description.task else ()
+        return {
+            index: max(
+                _MOST_MISSED * np.count_nonzero(mask == index), _NEGLIGIBLE_SHARE * mask.size
+            )
+            for index in preserved
+        }
 
     def _whole(self, stage: Stage, cells: Mask) -> Rendition:
         caption, exact = self._picture.caption, stage == Stage.EXACT

@@ -2,11 +2,7 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from floodscout_core.classes import WATER_OR_LAND
-from floodscout_link.coarsen import coarsen, kinds_of, likeness
-from floodscout_link.codec.coder import encode_run
+from floodscout_link.cost import compile_kernels
 from floodscout_link.sender import Sender
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.base import Transport
@@ -30,7 +26,7 @@ class Downlink:
         except BaseException:
             transport.close()
             raise
-        _compile()
+        compile_kernels()
 
     def step(self) -> None:
         sender, clock = self.sender, self._clock
@@ -46,10 +42,3 @@ class Downlink:
     def close(self) -> None:
         self.sender.close()
         self._transport.close()
-
-
-def _compile() -> None:
-    """Numba takes seconds the first time, which must not fall on the first mask."""
-    mask, kinds = np.zeros((2, 2), np.uint8), kinds_of(WATER_OR_LAND)
-    likeness(mask, coarsen(mask, (1, 1), kinds), kinds)
-    encode_run(mask.astype(np.int16), 0, 8)

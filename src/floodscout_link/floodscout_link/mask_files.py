@@ -11,14 +11,16 @@ import numpy as np
 import PIL.Image
 import PIL.PngImagePlugin
 
-from floodscout_core.errors import InputError
+from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.files import write_whole
-from floodscout_core.frame import Mask
+from floodscout_core.frame import Mask, size_of
+from floodscout_core.task_mask import UNHEARD_TASK, Rectangle, TaskMask
+from floodscout_link.description import Description
 from floodscout_link.picture import ReceivedPicture, check_mask_size
 
 TEXT_KEY = "floodscout"
 FORMAT_VERSION = 1
-_FORMATS = ("PNG", "TIFF", "BMP", "WEBP")
+MASK_FORMATS = ("PNG", "TIFF", "BMP", "WEBP")
 
 
 def facts_of(picture: ReceivedPicture) -> dict[str, Any]:
@@ -33,25 +35,74 @@ def facts_of(picture: ReceivedPicture) -> dict[str, Any]:
         "grid": picture.grid,
         "received_share": round(picture.received_share, 6),
         "is_exact": picture.is_exact,
+        "is_coarse": picture.is_coarse,
+        "lost": picture.lost,
+        "description_lost": bool(caption.description_number and not picture.description),
         "pose": caption.pose and asdict(caption.pose),
     } | (picture.description.to_dict() if picture.description else {})
 
 
 def write_picture(path: Path, picture: ReceivedPicture) -> None:
+    _write(path, picture.mask, facts_of(picture))
+
+
+def write_task_mask(path: Path, made: TaskMask) -> None:
+    """For a mask that has crossed no link."""
+    description = Description(classes=made.classes, task=made.task).to_dict()
+    _write(path, made.mask, {"format_version": FORMAT_VERSION, "lost": made.lost} | description)
+
+
+def _write(path: Path, mask: Mask, facts: dict[str, Any]) -> None:
     text, content = PIL.PngImagePlugin.PngInfo(), io.BytesIO()
-    text.add_text(TEXT_KEY, json.dumps(facts_of(picture)), zip=True)
-    PIL.Image.fromarray(picture.mask).save(content, "PNG", pnginfo=text, compress_level=3)
+    chunk = json.dumps(facts)
+    if len(chunk) >= PIL.PngImagePlugin.MAX_TEXT_CHUNK:  # Pillow would not open the file again
+        chunk = json.dumps(facts | {"lost": [Rectangle(0, 0, *size_of(mask))]})
+    text.add_text(TEXT_KEY, chunk, zip=True)
+    PIL.Image.fromarray(mask).save(content, "PNG", pnginfo=text, compress_level=3)
     write_whole(path, content.getvalue())
+
+
+def read_task_mask(path: str | Path) -> TaskMask:
+    """With what its text chunk says of it, if it has one."""
+    mask, chunk = _read(Path(path))
+    if chunk is None:
+        return TaskMask(mask=mask)
+    try:
+        facts = dict(json.loads(chunk))
+        is_newer = facts["format_version"] > FORMAT_VERSION
+        if not is_newer:
+            return _task_mask(mask, facts)
+    except MALFORMED as error:
+        raise InputError(f"{path} has a damaged description ({error}): write it again") from error
+    raise InputError(f"{path} is from a newer Floodscout: upgrade to read it")
+
+
+def _task_mask(mask: Mask, facts: dict[str, Any]) -> TaskMask:
+    description = Description.from_dict(facts)
+    is_coarse = facts.get("is_coarse", not facts.get("is_exact", True))
+    columns, rows = map(int, facts.get("grid", size_of(mask)))
+    return TaskMask(
+        mask=mask,
+        classes=description.classes,
+        task=UNHEARD_TASK if facts.get("description_lost") else description.task,
+        lost=tuple(Rectangle(*map(int, each)) for each in facts.get("lost", ())),
+        coarse_grid=(columns, rows) if is_coarse else None,
+    )
 
 
 def read_mask(path: Path) -> Mask:
     """Ids from grey levels or from a palette's indices, as labelling tools save them."""
+    return _read(path)[0]
+
+
+def _read(path: Path) -> tuple[Mask, str | None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's remarks on large sizes
-            with PIL.Image.open(path, formats=_FORMATS) as image:
+            with PIL.Image.open(path, formats=MASK_FORMATS) as image:
                 check_mask_size(*image.size, name=str(path))
                 values, bands = np.atleast_3d(np.asarray(image)), image.getbands()
+                chunk = image.info.get(TEXT_KEY)
     except InputError:
         raise
     except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
@@ -66,4 +117,4 @@ def read_mask(path: Path) -> Mask:
         mask: Mask = np.ascontiguousarray(ids, np.uint8)
     if (mask != ids).any():
         raise InputError(f"{path} holds values outside 0 to 255: save class ids in 8 bits")
-    return mask
+    return mask, chunk

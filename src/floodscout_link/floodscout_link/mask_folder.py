@@ -2,11 +2,16 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from floodscout_core.classes import FLOODNET, ClassTable
 from floodscout_core.errors import MALFORMED, InputError
+from floodscout_core.frame import Mask
+from floodscout_core.task_mask import TaskMask
 from floodscout_io.photos import list_photos
+from floodscout_link.description import Description
+from floodscout_link.mask_files import read_task_mask
 
 _LOSSY = (".jpg", ".jpeg")
 _MAX_TABLE_BYTES = 2**20
@@ -15,7 +20,8 @@ _MAX_TABLE_BYTES = 2**20
 class MaskFolder:
     """`source` is a folder of masks, one mask, or the results of `floodscout run`.
 
-    `classes` is `floodnet` or a JSON file. Without it, the table is that of a run, or none.
+    `classes` is `floodnet` or a JSON file. Without it, the table is that of a run, or each
+    file's own, or none.
     """
 
     def __init__(self, source: Path, classes: str = "") -> None:
@@ -32,11 +38,23 @@ class MaskFolder:
         stems = Counter(path.stem for path in self.paths)
         self.names = [path.stem if stems[path.stem] == 1 else path.name for path in self.paths]
         self.classes: ClassTable | None = None
-        summary = source.resolve().parent / "summary.json"
+        folder = source.resolve() if source.is_dir() else source.resolve().parent
+        summary = folder.parent / "summary.json"
         if classes:
             self.classes = FLOODNET if classes.lower() == "floodnet" else _read_table(Path(classes))
-        elif source.resolve().name == "masks" and _is_of_a_run(summary):
+        elif folder.name == "masks" and _is_of_a_run(summary):
             self.classes = _read_table(summary)
+
+    def read(self, path: Path) -> TaskMask:
+        """The table that a file carries yields only to one that was named."""
+        found = read_task_mask(path)
+        return replace(found, classes=self.classes or found.classes)
+
+    def read_to_send(self, path: Path) -> tuple[Mask, Description | None]:
+        found = self.read(path)
+        task = found.task_if_resent()
+        description = Description(classes=found.classes, task=task)
+        return found.mask, description.checked() if found.classes or task else None
 
 
 def _is_of_a_run(summary: Path) -> bool:

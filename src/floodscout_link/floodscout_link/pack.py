@@ -14,7 +14,6 @@ from floodscout_core.frame import MAX_SIDE_PX, size_of
 from floodscout_link.description import Description
 from floodscout_link.detail import Renderer
 from floodscout_link.grid import Size
-from floodscout_link.mask_files import read_mask
 from floodscout_link.mask_folder import MaskFolder
 from floodscout_link.packets import MAX_NUMBER, Packer
 from floodscout_link.picture import Caption, Origin, Picture
@@ -70,23 +69,25 @@ def pack(source: Path, out: Path, settings: PackSettings, *, overwrite: bool = F
 
 def _records(folder: MaskFolder, settings: PackSettings) -> Iterator[Record]:
     packer = Packer(packet_bytes=settings.packet_bytes, seal=read_seal(settings.key_file))
-    description = Description(classes=folder.classes).checked() if folder.classes else None
     # The same masks give the same recording, and other masks another run.
-    digest = zlib.crc32(description.code if description else b"")
+    digest = zlib.crc32(Description(classes=folder.classes).code if folder.classes else b"")
     for path in folder.paths:
         digest = zlib.crc32(os.fsencode(path.name) + path.read_bytes(), digest)
     origin = Origin(0, digest >> 8)
+    numbers: dict[Description | None, int] = {None: 0}
     for number, path in enumerate(tqdm(folder.paths, "pack", unit="mask", leave=False)):
-        mask = read_mask(path)
+        mask, description = folder.read_to_send(path)
+        is_new = description not in numbers
+        described = numbers.setdefault(description, len(numbers))
         width, height = size = size_of(mask)
         caption = Caption(
-            origin=origin, number=number, time_ms=0, size=size, description_number=bool(description)
+            origin=origin, number=number, time_ms=0, size=size, description_number=described
         )
         picture = Picture(caption=caption, mask=mask, description=description)
         renderer, most = Renderer(picture, packer), settings.max_width
         coarse = most, max(1, round(height * most / width))
         packets = (renderer.exact if width <= most else renderer.on_grid(coarse)).packets
-        if not number % _DESCRIBE_EVERY:
+        if is_new or not number % _DESCRIBE_EVERY:
             packets = packer.description(picture) + packets
         yield Record(LABEL, Label(PictureId(origin, number), size, folder.names[number]).to_bytes())
         yield from (Record(PACKET, packet) for packet in packets)

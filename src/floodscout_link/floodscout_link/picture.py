@@ -8,6 +8,7 @@ import numpy as np
 from floodscout_core.errors import InputError
 from floodscout_core.frame import MAX_SIDE_PX, Mask
 from floodscout_core.pose import Pose
+from floodscout_core.task_mask import UNHEARD_TASK, Rectangle, TaskMask
 from floodscout_link.description import Description
 from floodscout_link.grid import Size
 
@@ -55,6 +56,21 @@ class ReceivedPicture(Picture):
     received_share: float
     is_exact: bool
     """Whether the whole mask is the drone's, pixel for pixel."""
+    lost: tuple[Rectangle, ...] = ()
+    is_coarse: bool = False
+    """Whether some of what arrived has less detail than the drone's mask."""
+
+    def as_task_mask(self) -> TaskMask:
+        description = self.description or Description(
+            task=UNHEARD_TASK if self.caption.description_number else None
+        )
+        return TaskMask(
+            mask=self.mask,
+            classes=description.classes,
+            task=description.task,
+            lost=self.lost,
+            coarse_grid=self.grid if self.is_coarse else None,
+        )
 
 
 def check_mask(mask: Any, *, name: str = "a mask") -> None:

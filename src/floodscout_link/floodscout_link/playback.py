@@ -11,9 +11,7 @@ from tqdm import tqdm
 
 from floodscout_core.errors import InputError
 from floodscout_core.health import Health
-from floodscout_link.description import Description
 from floodscout_link.downlink import STEP_S, Downlink
-from floodscout_link.mask_files import read_mask
 from floodscout_link.mask_folder import MaskFolder
 from floodscout_link.observation import Observation
 from floodscout_link.settings import SendSettings
@@ -28,7 +26,6 @@ def play(source: Path | None, settings: SendSettings, stop: threading.Event) -> 
     if not source and not (settings.store and Path(settings.store).expanduser().is_file()):
         raise InputError("there is nothing to send: give MASKS, or --store with one that exists")
     folder = MaskFolder(source, settings.classes) if source else None
-    description = Description(classes=folder.classes) if folder and folder.classes else None
     with contextlib.ExitStack() as stack:
         if not settings.store:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -40,8 +37,12 @@ def play(source: Path | None, settings: SendSettings, stop: threading.Event) -> 
             link.step()
             time.sleep(STEP_S)
 
-        for path in tqdm(folder.paths if folder else [], "send", unit="mask", leave=False):
-            mask = read_mask(path)
+        masks = (
+            map(folder.read_to_send, tqdm(folder.paths, "send", unit="mask", leave=False))
+            if folder
+            else []
+        )
+        for mask, description in masks:
             sender.offer(Observation(mask=mask, time_s=time.time(), description=description))
             while sender.picked < sender.offered and not stop.is_set():
                 step()

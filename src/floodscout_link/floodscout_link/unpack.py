@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from floodscout_core.classes import UNKNOWN
 from floodscout_core.errors import InputError
+from floodscout_core.task_mask import Rectangle
 from floodscout_link.mask_files import write_picture
 from floodscout_link.pack import Label
 from floodscout_link.picture import Caption, ReceivedPicture
@@ -120,4 +121,5 @@ def _nothing_of(label: Label) -> ReceivedPicture:
         grid=(0, 0),
         received_share=0.0,
         is_exact=False,
+        lost=(Rectangle(0, 0, *label.size),),
     )

@@ -2,15 +2,16 @@
 
 import time
 
-from floodscout_msgs.msg import ClassTable, Reception
+from floodscout_msgs.msg import ClassTable, Reception, TaskMask
 from rclpy.time import Time
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from floodscout_core import classes
 from floodscout_core.health import Health
-from floodscout_core.ros.messages import LATCHED, class_table_message, image_message
+from floodscout_core.ros.messages import LATCHED, class_table_message
 from floodscout_core.ros.node import FloodscoutNode, run_node
+from floodscout_core.ros.task_masks import task_mask_message
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station import STEP_S, Station
 from floodscout_link.picture import ReceivedPicture
@@ -23,6 +24,7 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
     def __init__(self) -> None:
         super().__init__("ground_station", StationSettings)
         self._masks = self.create_publisher(Image, "ground/mask", 5)
+        self._task_masks = self.create_publisher(TaskMask, "ground/task_mask", 5)
         self._receptions = self.create_publisher(Reception, "ground/reception", 5)
         self._tables = self.create_publisher(ClassTable, "ground/classes", LATCHED)
         self._table: classes.ClassTable | None = None
@@ -51,7 +53,9 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
             self._tables.publish(class_table_message(table))
         stamp = Time(nanoseconds=10**6 * min(caption.time_ms, _LAST_STAMP_MS)).to_msg()
         header = Header(stamp=stamp, frame_id=f"drone_{caption.origin.drone}")
-        self._masks.publish(image_message(picture.mask, header))
+        described = task_mask_message(picture.as_task_mask(), header)
+        self._masks.publish(described.mask)
+        self._task_masks.publish(described)
         reception = Reception(
             header=header,
             drone=caption.origin.drone,

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from floodscout_msgs.msg import ClassTable, Motion
+from floodscout_msgs.msg import ClassTable, Motion, TaskMask
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, Image, NavSatFix
 
+from floodscout_core.frame import size_of
+from floodscout_core.geometry import rescaled
 from floodscout_core.health import Health, Level
 from floodscout_core.pose import Datum, Pose
 from floodscout_core.ros.messages import (
@@ -19,6 +21,7 @@ from floodscout_core.ros.messages import (
 )
 from floodscout_core.ros.navigation import camera_from_info, pose_from_fix
 from floodscout_core.ros.node import FloodscoutNode, run_node
+from floodscout_core.ros.task_masks import task_mask_from_message
 from floodscout_link.companions import Companions
 from floodscout_link.description import Description
 from floodscout_link.downlink import STEP_S, Downlink
@@ -45,6 +48,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         self._link = Downlink(settings, transport, lambda: clock.now().nanoseconds * 1e-9)
         for kind, topic, take, qos in (
             (Image, "extractor/mask", self._take_mask, 1),
+            (TaskMask, "extractor/task_mask", self._take_task_mask, 1),
             (ClassTable, "segmentation/classes", self._take_classes, LATCHED),
             (Motion, "segmentation/motion", self._take_motion, 10),
             (NavSatFix, "fix", self._take_fix, qos_profile_sensor_data),
@@ -62,11 +66,19 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
     def health(self) -> Health:
         health = self._link.sender.health()
         values = health.values | {"inputs_rejected": self._rejected}
-        if health.level == Level.OK and not self._description.classes:
+        if health.level == Level.OK and not (self._description.classes or self._has_extractor()):
             return Health(Level.WARN, "no class table on segmentation/classes", values)
         return Health(health.level, health.message, values)
 
+    def _has_extractor(self) -> bool:
+        return bool(self.count_publishers(self.resolve_topic_name("extractor/task_mask")))
+
     def _take_mask(self, message: Any) -> None:
+        """An extractor publishes the same mask with its task, and it must not travel without."""
+        if not self._has_extractor():
+            self._mask = message
+
+    def _take_task_mask(self, message: Any) -> None:
         self._mask = message
 
     def _take_classes(self, message: Any) -> None:
@@ -97,12 +109,28 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
 
     def _offer(self, message: Any) -> None:
         motion, time_s = self._motions.nearest(stamp_s(message.header)), self._time_s(message)
+        homography = np.reshape(motion.homography, (3, 3)) if motion else None
+        description = self._description
+        if isinstance(message, TaskMask):
+            made = task_mask_from_message(message)
+            mask, (width, height) = made.mask, size_of(made.mask)
+            task = made.task_if_resent()
+            description = dataclasses.replace(description, classes=made.classes, task=task)
+            if (
+                homography is not None
+                and mask.size
+                and message.source_width * message.source_height
+            ):
+                scale = width / message.source_width, height / message.source_height
+                homography = rescaled(homography, *scale)
+        else:
+            mask = mask_from_message(message)
         observation = Observation(
-            mask=mask_from_message(message),
+            mask=mask,
             time_s=time_s,
-            description=self._description if self._description != Description() else None,
+            description=description if description != Description() else None,
             pose=self._poses.nearest(time_s),
-            motion=np.reshape(motion.homography, (3, 3)) if motion else None,
+            motion=homography,
             reset_count=motion.reset_count if motion else 0,
         )
         self._link.sender.offer(observation)
