@@ -12,6 +12,22 @@
     precision: auto
     autostart: true
 
+/**/semantic_extractor:
+  ros__parameters:
+    task: map
+    source: mask
+    autostart: true
+    # For its own segmenter, with the source camera.
+    model: default
+    reuse: auto
+    tau: 0.99
+    max_age_frames: 30
+    max_age_s: 2.0
+    max_wait_frames: 2
+    tile_px: 64
+    device: auto
+    precision: auto
+
 /**/downlink:
   ros__parameters:
     radio: ros

@@ -1,6 +1,7 @@
 """Prints docs/options.md from the schemas."""
 
 from floodscout.bench.plan import BenchPlan
+from floodscout.study.plan import StudyPlan
 from floodscout.tables import markdown_table
 from floodscout_core.schema import NodeSettings
 from floodscout_ground.settings import StationSettings
@@ -13,6 +14,8 @@ from floodscout_link.settings import (
 )
 from link_sim.channel import Channel
 from link_sim.settings import LinkSettings
+from semantic_extractor.settings import AskSettings, ExtractorSettings
+from semantic_extractor.training.recipe import FilterRecipe, TaskRecipe
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.training.recipe import Recipe
 
@@ -27,6 +30,8 @@ By default `send` has the `radio` `udpout:127.0.0.1:14570`, and `ground`
 
 SECTIONS = {
     "Segmenter": SegmenterSettings,
+    "The semantic_extractor node, beside the segmenter's": ExtractorSettings,
+    "floodscout ask": AskSettings,
     "Both ends of the link": RadioSettings,
     "Sender": SenderSettings,
     "The downlink node, beside the sender's": DownlinkSettings,
@@ -37,6 +42,9 @@ SECTIONS = {
     "The link_sim node, beside the channel's": LinkSettings,
     "Every node": NodeSettings,
     "floodscout train": Recipe,
+    "Training a filter": FilterRecipe,
+    "floodscout train-task, beside those": TaskRecipe,
+    "floodscout study": StudyPlan,
     "floodscout bench": BenchPlan,
 }
 

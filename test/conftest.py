@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from floodscout.demo.flight import Flight
+from scenes import write_datasets
 from ttr_segmentation.weights import load_model
 
 settings.register_profile(
@@ -32,6 +33,11 @@ def pytest_report_header():
 @pytest.fixture(scope="session")
 def flight():
     return Flight()
+
+
+@pytest.fixture
+def data(flight, tmp_path):
+    return write_datasets(tmp_path / "data", flight)
 
 
 @pytest.fixture(scope="session")

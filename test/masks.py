@@ -12,7 +12,7 @@ from floodscout_link.picture import Caption, Origin, Picture
 from floodscout_link.receiver import Receiver
 from floodscout_link.seal import Seal
 
-FLOODED_ROAD, WATER, TREE, GRASS = 3, 5, 6, 9
+FLOODED_BUILDING, DRY_BUILDING, FLOODED_ROAD, DRY_ROAD, WATER, TREE, GRASS = 1, 2, 3, 4, 5, 6, 9
 ANY_VALUE = st.integers(0, 255)
 DESCRIPTION = Description(classes=FLOODNET)
 
@@ -33,6 +33,19 @@ def any_masks(draw, values=ANY_VALUE, most=90):
     rng = np.random.default_rng(seed)
     speckle = rng.random(mask.shape) < draw(st.sampled_from([0, 0.01, 0.3]))
     return np.where(speckle, rng.choice(palette, mask.shape), mask).astype(np.uint8)
+
+
+def street(*, flooded=2, dry=3, road=DRY_ROAD, size=(512, 384)):
+    """Houses in two rows along a road, among trees and beside a pond."""
+    mask = np.full((384, 512), GRASS, np.uint8)
+    mask[:30][blobs(512, 30, side=12) == TREE] = TREE
+    cv2.circle(mask, (440, 360), 40, WATER, -1)
+    if road is not None:
+        mask[170:210] = road
+    for index, value in enumerate([FLOODED_BUILDING] * flooded + [DRY_BUILDING] * dry):
+        left, top = 30 + 96 * (index // 2), 80 + 160 * (index % 2)
+        mask[top : top + 60, left : left + 56] = value
+    return cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def picture_of(mask, description=DESCRIPTION, **facts):

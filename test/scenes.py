@@ -90,7 +90,24 @@ def write_datasets(root, flight):
     for name in ("floodnet", "flood_oblique"):
         rows = "".join(f"{index},{split}\n" for index, split in enumerate(splits))
         (root / name / "splits.csv").write_text("id,split\n" + rows)
+    write_questions(root / "floodnet/Questions/Training Question.json", range(len(splits)))
     return root
+
+
+def write_questions(path, names):
+    asked = [
+        ("What is the overall condition of the given image?", "flooded"),
+        ("How many buildings can be seen in this image?", 4),
+        ("Is the entire road non flooded?", "No"),
+    ]
+    entries = [
+        {"Image_ID": f"{name}.JPG", "Question": question, "Ground_Truth": answer}
+        for name in names
+        for question, answer in asked
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(dict(enumerate(entries))))
+    return path
 
 
 def read_results(out):

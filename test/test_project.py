@@ -15,6 +15,7 @@ from floodscout_ground.settings import StationSettings
 from floodscout_link.settings import DownlinkSettings
 from link_sim.settings import LinkSettings
 from scenes import ROOT, read_results, write_video
+from semantic_extractor.settings import ExtractorSettings
 from ttr_segmentation.settings import SegmenterSettings
 
 
@@ -47,7 +48,9 @@ def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(
             [site / "bin/floodscout", *arguments], cwd=tmp_path, env=environment, check=True
         )
 
-    floodscout("run", video, "--out", "out")
+    floodscout("run", video, "--out", "out", "--task", "vqa-learned")
+    floodscout("ask", "out/task_masks/000049.png", "Is the area flooded?")
+    floodscout("ask", "out/masks/000049.png", "How many buildings are there?")
     summary = read_results(tmp_path / "out")[0]
     assert summary["mean_water_fraction"] > 0.2
     assert summary["mean_active_fraction"] < 0.5
@@ -75,6 +78,7 @@ def test_the_options_page_is_current():
 def test_the_parameter_file_holds_the_defaults():
     schemas = {
         "ttr_segmentation": SegmenterSettings,
+        "semantic_extractor": ExtractorSettings,
         "downlink": DownlinkSettings,
         "link_sim": LinkSettings,
         "ground_station": StationSettings,

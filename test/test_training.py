@@ -15,7 +15,7 @@ from floodscout import InputError
 from floodscout.bench.flights import fly
 from floodscout.cli import main
 from floodscout_core.classes import FLOODNET, UNKNOWN
-from scenes import write_datasets, write_photo, write_video
+from scenes import write_photo, write_video
 from ttr_segmentation.training.datasets import ANY_LAND, ANY_WATER, read_split
 from ttr_segmentation.training.loss import segmentation_loss
 from ttr_segmentation.training.recipe import Recipe
@@ -30,11 +30,6 @@ QUICK = Recipe(
     crop_px=64,
     working_pixels=16384,
 )
-
-
-@pytest.fixture
-def data(flight, tmp_path):
-    return write_datasets(tmp_path / "data", flight)
 
 
 def report(capsys, *arguments):

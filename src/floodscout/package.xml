@@ -15,6 +15,7 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>link_sim</exec_depend>
+  <exec_depend>semantic_extractor</exec_depend>
   <exec_depend>ttr_segmentation</exec_depend>
   <test_depend>ament_cmake_pytest</test_depend>
   <test_depend>lifecycle_msgs</test_depend>

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from ament_index_python import get_package_prefix
+from diagnostic_msgs.msg import DiagnosticArray
 
 TIMEOUT_S = 90
 
@@ -53,6 +54,17 @@ class Peer:
         heard = []
         self.node.create_subscription(kind, topic, heard.append, qos)
         return heard
+
+    def publisher(self, kind, topic, qos=10):
+        made = self.node.create_publisher(kind, topic, qos)
+        self.until(made.get_subscription_count)
+        return made
+
+    def status(self, node, condition):
+        reports, name = self.listen(DiagnosticArray, "/diagnostics"), f"{self.namespace[1:]}/{node}"
+        return self.until(
+            lambda: [s for r in reports for s in r.status if s.name == name and condition(s)]
+        )[0]
 
     def call(self, kind, service, node="ttr_segmentation", **fields):
         client = self.node.create_client(kind, f"{node}/{service}")

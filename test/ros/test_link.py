@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ament_index_python import get_package_share_directory
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from floodscout_msgs.msg import ClassTable, LinkStats, Motion, Packet, Reception
+from diagnostic_msgs.msg import DiagnosticStatus
+from floodscout_msgs.msg import ClassTable, LinkStats, Motion, Packet, Reception, TaskMask
 from geometry_msgs.msg import PoseStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
@@ -17,6 +17,7 @@ from sensor_msgs.msg import CameraInfo, Image, NavSatFix
 from std_msgs.msg import Header
 
 from floodscout_core.classes import FLOODNET
+from floodscout_core.frame import size_of
 from floodscout_core.geometry import translation
 from floodscout_core.pose import Datum
 from floodscout_core.ros.messages import (
@@ -25,6 +26,7 @@ from floodscout_core.ros.messages import (
     image_message,
     mask_from_message,
 )
+from floodscout_link.grid import enlarge
 from floodscout_link.packets import Part, parse
 from floodscout_link.recording import Recording
 from floodscout_link.seal import Seal
@@ -38,20 +40,6 @@ def stamp(time_s):
     return Time(nanoseconds=round(time_s * 1e9)).to_msg()
 
 
-def publisher(peer, kind, topic, qos=10):
-    made = peer.node.create_publisher(kind, topic, qos)
-    peer.until(made.get_subscription_count)
-    return made
-
-
-def status(peer, node, condition):
-    reports = peer.listen(DiagnosticArray, "/diagnostics")
-    name = f"{peer.namespace[1:]}/{node}"
-    return peer.until(
-        lambda: [s for r in reports for s in r.status if s.name == name and condition(s)]
-    )[0]
-
-
 def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     peer.start_node("link_sim", "link_sim", "preset:=sik", "loss:=0.1", arguments=CONFIG)
     peer.start_node("floodscout_ground", "ground_station", arguments=CONFIG)
@@ -61,11 +49,11 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
         peer.listen(Reception, "ground/reception"),
     )
     tables = peer.listen(ClassTable, "ground/classes", LATCHED)
-    publisher(peer, ClassTable, "segmentation/classes", LATCHED).publish(
+    peer.publisher(ClassTable, "segmentation/classes", LATCHED).publish(
         class_table_message(FLOODNET)
     )
     outputs = [
-        publisher(peer, kind, topic)
+        peer.publisher(kind, topic)
         for kind, topic in [
             (CameraInfo, "camera_info"),
             (NavSatFix, "fix"),
@@ -101,7 +89,7 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     timer = peer.node.create_timer(0.1, publish)
     peer.until(lambda: tables and len({m.header.stamp.sec for m in masks}) >= 8)
     peer.until(is_carried_along_the_motion)
-    assert status(peer, "downlink", lambda s: s.message == "sending").level == DiagnosticStatus.OK
+    assert peer.status("downlink", lambda s: s.message == "sending").level == DiagnosticStatus.OK
     peer.node.destroy_timer(timer)
     assert tables[0] == class_table_message(FLOODNET)
     for message in masks:
@@ -124,16 +112,16 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
 
 def test_the_simulator_obeys_simulated_time_in_both_directions(peer):
     peer.start_node("link_sim", "link_sim", "use_sim_time:=true")
-    clock, stats = publisher(peer, Clock, "/clock"), peer.listen(LinkStats, "link/stats")
+    clock, stats = peer.publisher(Clock, "/clock"), peer.listen(LinkStats, "link/stats")
     heard = [peer.listen(Packet, topic) for topic in ("link/rx", "link/ack")]
-    senders = [publisher(peer, Packet, topic) for topic in ("link/tx", "link/return")]
+    senders = [peer.publisher(Packet, topic) for topic in ("link/tx", "link/return")]
 
     def hold(time_s, condition):
         peer.until(lambda: clock.publish(Clock(clock=stamp(time_s))) or condition())
 
     def offered(count):
-        return status(
-            peer, "link_sim", lambda s: {v.key: v.value for v in s.values}["offered"] == str(count)
+        return peer.status(
+            "link_sim", lambda s: {v.key: v.value for v in s.values}["offered"] == str(count)
         )
 
     hold(1000.0, lambda: stats)
@@ -165,14 +153,14 @@ def test_the_simulator_follows_the_drone_and_relays_any_topic(peer):
 
     pose = PoseStamped()
     pose.pose.position.x, pose.pose.position.z = 300.0, 400.0
-    distance_after(poses := publisher(peer, PoseStamped, "pose"), pose, 500)
+    distance_after(poses := peer.publisher(PoseStamped, "pose"), pose, 500)
     fix = NavSatFix(latitude=45.001, longitude=7.0, altitude=100.0)
-    distance_after(publisher(peer, NavSatFix, "fix"), fix, 111.13)
+    distance_after(peer.publisher(NavSatFix, "fix"), fix, 111.13)
     pose.pose.position.x = float("nan")
     peer.until(lambda: poses.publish(pose) or "not finite" in peer.log())
 
     image = image_message(np.dstack([blobs(320, 240)] * 3), Header(frame_id="camera"))
-    relayed, camera = peer.listen(Image, "link/relayed/image"), publisher(peer, Image, "image")
+    relayed, camera = peer.listen(Image, "link/relayed/image"), peer.publisher(Image, "image")
     peer.until(lambda: camera.publish(image) or (relayed and stats[-1].delivered))
     assert relayed[0] == image and stats[-1].distance_m == pytest.approx(111.13, abs=0.1)
     assert stats[-1].delivered_bytes / stats[-1].delivered == pytest.approx(
@@ -183,10 +171,10 @@ def test_the_simulator_follows_the_drone_and_relays_any_topic(peer):
 def test_the_downlink_counts_bad_input_and_can_be_cycled(peer):
     peer.start_node("floodscout_link", "downlink")
     sent, mask = peer.listen(Packet, "link/tx"), blobs(40, 30)
-    masks = publisher(peer, Image, "extractor/mask")
+    masks = peer.publisher(Image, "extractor/mask")
     colour = image_message(np.dstack([mask] * 3), Header())
     peer.until(lambda: masks.publish(colour) or "mono8" in peer.log())
-    assert "mono8" in status(peer, "downlink", lambda s: s.level == DiagnosticStatus.ERROR).message
+    assert "mono8" in peer.status("downlink", lambda s: s.level == DiagnosticStatus.ERROR).message
     for transition in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_ACTIVATE):
         assert peer.call(
             ChangeState, "change_state", "downlink", transition=Transition(id=transition)
@@ -203,6 +191,7 @@ def test_the_downlink_counts_bad_input_and_can_be_cycled(peer):
         ("link_sim", "link_sim", "bandwidth_hz:=0.0", "bandwidth_hz must be"),
         ("link_sim", "link_sim", "outages:=soon", "120-180"),
         ("link_sim", "link_sim", "relay:=a?b", "topic names"),
+        ("semantic_extractor", "semantic_extractor", "task:=road", "one of: buildings, damage"),
         ("floodscout_link", "downlink", "mavlink_system:=255", "from 1 to 254"),
         ("floodscout_ground", "ground_station", "key_file:=missing", "cannot read missing"),
     ],
@@ -229,10 +218,16 @@ def test_the_launch_file_takes_a_camera_to_the_ground(peer, flight):
         "floodscout",
         "link.launch.py",
         f"namespace:={peer.namespace}",
+        "task:=flood-extent",
     )
-    (image, truth), masks = flight.render(0), peer.listen(Image, "ground/mask")
-    camera, message = publisher(peer, Image, "image"), image_message(image, Header())
+    (image, truth), masks = flight.render(0), peer.listen(TaskMask, "ground/task_mask")
+    camera, message = peer.publisher(Image, "image"), image_message(image, Header())
     peer.node.create_timer(0.2, lambda: camera.publish(message))
-    peer.until(
-        lambda: masks and iou(*map(FLOODNET.is_water, (mask_from_message(masks[-1]), truth))) > 0.7
-    )
+
+    def shows_the_water():
+        shown = enlarge(mask_from_message(masks[-1].mask), size_of(truth))
+        return (
+            masks[-1].task == "flood-extent" and iou(*map(FLOODNET.is_water, (shown, truth))) > 0.7
+        )
+
+    peer.until(lambda: masks and shows_the_water())

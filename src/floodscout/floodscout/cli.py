@@ -6,20 +6,37 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from floodscout.commands import bench, demo, evaluate, ground, link, pack, run, send, train, unpack
+from floodscout.commands import (
+    ask,
+    bench,
+    demo,
+    evaluate,
+    ground,
+    link,
+    pack,
+    run,
+    send,
+    study,
+    train,
+    train_task,
+    unpack,
+)
 from floodscout_core.errors import InputError
 from floodscout_core.memory import keep_freed_memory, release_freed_memory
 
 _COMMANDS = {
     "run": run,
     "demo": demo,
+    "ask": ask,
     "pack": pack,
     "unpack": unpack,
     "send": send,
     "ground": ground,
     "link": link,
     "train": train,
+    "train-task": train_task,
     "eval": evaluate,
+    "study": study,
     "bench": bench,
 }
 

@@ -13,6 +13,9 @@ from floodscout_core.errors import InputError
 from floodscout_core.frame import size_of
 from floodscout_io.footage import open_footage
 from floodscout_io.video import Video
+from floodscout_link.cost import compile_kernels
+from semantic_extractor.extraction import Extraction
+from semantic_extractor.tasks import load_task
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 
@@ -22,12 +25,14 @@ def run(
     out: str | Path,
     settings: SegmenterSettings | None = None,
     *,
+    task: str | Path | None = None,
     overwrite: bool = False,
     note: str = "",
     stop: threading.Event | None = None,
 ) -> dict[str, Any]:
     """Segment a video, a photo or a folder of photos into `out`, and return the summary.
 
+    With a `task`, it also writes what that task's filter keeps of each mask.
     `note` goes into the summary and onto the overlay. Setting `stop` ends the run after the
     frame in hand. Nothing is written or replaced until the first frame and the model have loaded;
     until then `stop` raises KeyboardInterrupt.
@@ -38,7 +43,11 @@ def run(
     frame = next(remaining)
     # A bare list would keep the first frame in memory for the whole run.
     frames = itertools.chain(iter([frame]), remaining)
+    task_filter = None if task is None else load_task(task)
     segmenter = Segmenter(settings)
+    if task_filter:
+        task_filter.check(segmenter.classes)
+        compile_kernels()
     rate_hz = footage.rate_hz if isinstance(footage, Video) else None
     if rate_hz:
         segmenter.warm_up(size_of(frame.image))
@@ -52,11 +61,25 @@ def run(
         "device": str(segmenter.program.device),
         "precision": str(segmenter.program.dtype).removeprefix("torch."),
     }
-    writer = ResultWriter(out, classes=segmenter.classes, facts=facts, rate_hz=rate_hz, note=note)
+    if task_filter:
+        facts["task"] = task_filter.name
+    writer = ResultWriter(
+        out,
+        classes=segmenter.classes,
+        facts=facts,
+        rate_hz=rate_hz,
+        note=note,
+        has_task=bool(task_filter),
+    )
     try:
         with tqdm(frames, "segment", total=footage.count, unit="frame") as progress:
             for frame in progress:
-                writer.add(frame, segmenter.segment(frame.image, frame.time_s))
+                result = segmenter.segment(frame.image, frame.time_s)
+                kept = (
+                    Extraction(task_filter, result.mask, segmenter.classes) if task_filter else None
+                )
+                writer.add(frame, result, kept)
+                del result, kept  # or two frames' masks would be held at once
                 if stop and stop.is_set():
                     return writer.finish("interrupted", footage.problems)
     except BaseException as error:

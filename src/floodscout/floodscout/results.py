@@ -18,12 +18,15 @@ from floodscout_core.errors import InputError
 from floodscout_core.files import write_all, write_png, write_whole
 from floodscout_core.frame import Frame, size_of
 from floodscout_io.video_writer import VideoWriter
+from floodscout_link.mask_files import write_task_mask
+from semantic_extractor.extraction import Extraction
 from ttr_segmentation.overlay import draw_overlay
 from ttr_segmentation.segmenter import Result
 
 FORMAT_VERSION = 1
-OUTPUTS = ("masks", "overlays", "frames.csv", "summary.json", "overlay.mp4")
+OUTPUTS = ("masks", "task_masks", "overlays", "frames.csv", "summary.json", "overlay.mp4")
 _MEASURES = ("latency_ms", "active_fraction", "water_fraction", "unknown_fraction")
+_TASK_MEASURES = ("kept_fraction", "bytes_before", "bytes_after", "filter_ms")
 _SUMMARY_EVERY_S = 0.5
 _RESERVE_BYTES = 64 * 1024
 
@@ -58,11 +61,13 @@ class ResultWriter:
         facts: dict[str, Any],
         rate_hz: float | None,
         note: str = "",
+        has_task: bool = False,
     ) -> None:
         self._out, self._classes, self._facts = out, classes, facts
         self._rate_hz, self._note = rate_hz, note
         self._video: VideoWriter | None = None
-        self._frames, self._totals = 0, np.zeros(len(_MEASURES))
+        self._task_measures = _TASK_MEASURES if has_task else ()
+        self._frames, self._totals = 0, np.zeros(len(_MEASURES + self._task_measures))
         self._latencies: Counter[float] = Counter()
         out.mkdir(parents=True, exist_ok=True)
         self._write_summary("running", [])
@@ -72,13 +77,15 @@ class ResultWriter:
             else:
                 path.unlink(missing_ok=True)
         (out / "masks").mkdir()
+        if has_task:
+            (out / "task_masks").mkdir()
         # Given up at the end, so that even a full disk has room for the summary.
         self._reserve = out / ".reserve"
         write_whole(self._reserve, bytes(_RESERVE_BYTES))
         self._table = (out / "frames.csv").open("wb", buffering=0)
-        self._write_row(["frame", "time_s", *_MEASURES, "mask"])
+        self._write_row(["frame", "time_s", *_MEASURES, "mask", *self._task_measures])
 
-    def add(self, frame: Frame, result: Result) -> None:
+    def add(self, frame: Frame, result: Result, extraction: Extraction | None = None) -> None:
         overlay = draw_overlay(frame.image, result, self._classes, note=self._note)
         if self._rate_hz is None or frame.time_s is None:
             (self._out / "overlays").mkdir(exist_ok=True)
@@ -100,9 +107,13 @@ class ResultWriter:
         )
         time_s = "" if frame.time_s is None else round(frame.time_s, 6)
         write_png(self._out / name, mask)
-        self._write_row([self._frames, time_s, *(f"{value:.6f}" for value in measures), name])
+        of_task = [round(getattr(extraction, each), 6) for each in self._task_measures]
+        if extraction:
+            write_task_mask(self._out / f"task_{name}", extraction.result)
+        cells = (f"{value:.6f}" for value in measures)
+        self._write_row([self._frames, time_s, *cells, name, *of_task])
         self._frames += 1
-        self._totals += measures
+        self._totals += [*measures, *of_task]
         self._latencies[float(f"{result.latency_ms:.3g}")] += 1
         if time.monotonic() - self._summarised_at > _SUMMARY_EVERY_S:
             self._write_summary("running", [])
@@ -132,7 +143,8 @@ class ResultWriter:
         summary |= {"status": status, "problems": problems, "frames": self._frames}
         if self._frames:
             means = np.round(self._totals / self._frames, 6).tolist()
-            summary |= {f"mean_{name}": mean for name, mean in zip(_MEASURES, means, strict=True)}
+            names = _MEASURES + self._task_measures
+            summary |= {f"mean_{name}": mean for name, mean in zip(names, means, strict=True)}
             values, counts = zip(*sorted(self._latencies.items()), strict=True)
             rank = np.searchsorted(np.cumsum(counts), 0.95 * self._frames)
             summary["p95_latency_ms"] = values[rank]

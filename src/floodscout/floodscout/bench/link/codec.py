@@ -8,22 +8,19 @@ from typing import Any
 import numpy as np
 
 from floodscout.bench.link.rivals import rivals
-from floodscout_core.frame import Mask, size_of
-from floodscout_link.detail import Renderer
-from floodscout_link.packets import Packer
-from floodscout_link.picture import Caption, Origin, Picture
-from floodscout_link.receiver import Receiver
-from floodscout_link.seal import Seal
+from floodscout_core.frame import Mask
+from floodscout_link.cost import decoded, exact_packets
 
-CALENDAR_S = 1.8e9
-"""A time that takes as many bytes as a real one."""
 _ROUNDS = 5
 
 
 def compare_codecs(masks: list[Mask]) -> Iterator[dict[str, Any]]:
     """The coders take turns on each mask. The first round warms them up."""
     coders: dict[str, Callable[[Mask], Any]] = dict(rivals())
-    coders |= {f"ours, {size}-byte packets": partial(_packets, size) for size in (249, 128)}
+    coders |= {
+        f"ours, {size}-byte packets": partial(exact_packets, packet_bytes=size)
+        for size in (249, 128)
+    }
     sizes, seconds = dict.fromkeys(coders, 0), dict.fromkeys(coders, 0.0)
     for round_ in range(1 + _ROUNDS):
         for mask in masks:
@@ -43,18 +40,6 @@ def compare_codecs(masks: list[Mask]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _packets(packet_bytes: int, mask: Mask) -> list[bytes]:
-    caption = Caption(
-        origin=Origin(1, 0), number=1000, time_ms=round(1000 * CALENDAR_S), size=size_of(mask)
-    )
-    picture = Picture(caption=caption, mask=mask, description=None)
-    return Renderer(picture, Packer(packet_bytes=packet_bytes, seal=Seal())).exact.packets
-
-
 def _checked(packets: list[bytes], mask: Mask) -> int:
-    receiver = Receiver()
-    for packet in packets:
-        receiver.accept(packet)
-    (picture,) = map(receiver.picture, receiver.ids())
-    assert picture and np.array_equal(picture.mask, mask), "the coder is lossless"
+    assert np.array_equal(decoded(packets), mask), "the coder is lossless"
     return sum(map(len, packets))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from floodscout.bench.link.codec import CALENDAR_S
 from floodscout.bench.link.loop import Loop
 from floodscout_core.classes import FLOODNET, UNKNOWN
 from floodscout_core.frame import Mask
@@ -14,6 +13,7 @@ from floodscout_core.geometry import translation
 from floodscout_core.pose import CameraAngles, Datum, Pose
 from floodscout_link.carry import predict
 from floodscout_link.codec.coder import CARRIED, decode_run
+from floodscout_link.cost import CALENDAR_S
 from floodscout_link.description import Description
 from floodscout_link.grid import enlarge
 from floodscout_link.observation import Observation

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from floodscout.bench.link.codec import CALENDAR_S
 from floodscout.bench.link.loop import Loop
 from floodscout.bench.link.rivals import rivals
 from floodscout_core.classes import WATER_OR_LAND
 from floodscout_io.footage import Footage
+from floodscout_link.cost import CALENDAR_S
 from floodscout_link.description import Description
 from floodscout_link.observation import Observation
 from floodscout_link.settings import SenderSettings

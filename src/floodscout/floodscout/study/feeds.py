@@ -1,0 +1,92 @@
+"""The inputs that a ground model is tried on, each as it arrives through the codec."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import cv2
+import numpy as np
+
+from floodscout_core.classes import ClassTable
+from floodscout_core.frame import Image, Mask
+from floodscout_core.task_mask import TaskMask
+from floodscout_link.cost import decoded, exact_packets
+from semantic_extractor.answering.answer import answer
+from semantic_extractor.answering.questions import CannotAnswerError, Question
+from semantic_extractor.filters import ClassFilter, Filter
+from semantic_extractor.learned.task import LearnedTask, network_input
+from semantic_extractor.training.scenes import Scene
+
+RULES = "rules"
+_JPEG_QUALITY = 75
+
+
+@dataclass(frozen=True)
+class Arrival:
+    seen: TaskMask | Image
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An input, and who reads it: the rules, or the ground models of learned tasks."""
+
+    name: str
+    send: Callable[[Scene], Arrival]
+    readers: dict[str, LearnedTask | None]
+
+
+def reply(arrival: Arrival, question: Question, task: LearnedTask | None) -> str | None:
+    """As `floodscout ask` would give it. None for a refusal."""
+    try:
+        if isinstance(arrival.seen, TaskMask):
+            return answer(arrival.seen, question, answerer="learned" if task else RULES, task=task)
+        assert task
+        return question.reply(task.answer(arrival.seen, question, is_filtered=False))
+    except CannotAnswerError:
+        return None
+
+
+def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Arrival:
+    photo = network_input(scene.picture("photo"), classes, max_side)
+    quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
+    code = cv2.imencode(".jpg", np.ascontiguousarray(photo[..., ::-1]), quality)[1]
+    return Arrival(cv2.imdecode(code, cv2.IMREAD_COLOR)[..., ::-1], len(code))
+
+
+def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scene) -> Arrival:
+    mask: Mask = scene.picture(source)
+    made = task.apply(mask, classes) if task else TaskMask(mask=mask, classes=classes)
+    packets = exact_packets(made.mask)
+    return Arrival(replace(made, mask=decoded(packets)), sum(map(len, packets)))
+
+
+def plain_feeds(
+    classes: ClassTable, readers: dict[str, LearnedTask | None], sides: tuple[int, ...]
+) -> list[Feed]:
+    """With no filter: the photo, the true mask, and the predicted mask at several sizes."""
+    feeds = [
+        Feed("photo, as JPEG", partial(send_photo, classes, 512), {}),
+        Feed("true mask", partial(send_mask, "truth", classes, None), readers),
+        Feed("predicted mask", partial(send_mask, "predicted", classes, None), readers),
+    ]
+    for side in sides:
+        plain = ClassFilter(name="plain", max_side=side)
+        send = partial(send_mask, "predicted", classes, plain)
+        feeds.append(Feed(f"downscaled to {side}", send, readers))
+    return feeds
+
+
+def filter_feed(task: Filter, classes: ClassTable, readers: dict[str, LearnedTask | None]) -> Feed:
+    kind = "class" if isinstance(task, ClassFilter) else "learned"
+    name = f"{kind} filter {task.name}, at {task.max_side}"
+    return Feed(name, partial(send_mask, "predicted", classes, task), readers)
+
+
+def own_feed(task: LearnedTask) -> Feed:
+    """What a task was trained on."""
+    source, readers = task.training["source"], {task.name: task}
+    if source == "photo":
+        return Feed("photo, as JPEG", partial(send_photo, task.classes, task.max_side), {**readers})
+    name = "filtered mask" if task.predictor else {"truth": "true"}.get(source, source) + " mask"
+    return Feed(name, partial(send_mask, source, task.classes, task), {**readers})

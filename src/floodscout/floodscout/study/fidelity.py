@@ -1,0 +1,37 @@
+"""Table V: how far a filter moves a ground model's features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from floodscout.study.errors import TYPES, Row
+from semantic_extractor.learned.task import LearnedTask
+from semantic_extractor.training.question_file import Asked
+from semantic_extractor.training.scenes import Scene
+
+
+@torch.inference_mode()
+def fidelity_rows(
+    task: LearnedTask, scenes: list[Scene], questions: dict[str, list[Asked]]
+) -> Iterator[Row]:
+    """Equation 17 is for sets. For features, each scaled to a peak of 1, it is the sum of the
+    smaller values over that of the larger.
+    """
+    found: dict[str, list[tuple[float, float]]] = {name: [] for name in ("overall", *TYPES)}
+    for scene in scenes:
+        mask = scene.picture("predicted")
+        whole, kept = (
+            functional.normalize(task.ground.features(task.planes(each)).relu(), float("inf"))
+            for each in (mask, task.apply(mask, task.classes).mask)
+        )
+        union = whole.maximum(kept).sum()
+        jaccard = float(whole.minimum(kept).sum() / union) if union else 1.0
+        types = [question.kind.paper_type for question, _ in questions.get(scene.name, ())]
+        for name in [*types, *["overall"] * len(types)] if task.job == "vqa" else ["overall"]:
+            found[name].append((jaccard, float(functional.mse_loss(whole, kept))))
+    for name, pairs in found.items():
+        if pairs:
+            jaccard, error = np.mean(pairs, 0).round(3).tolist()
+            yield {"task": task.name, "questions": name, "Jaccard index": jaccard, "MSE": error}

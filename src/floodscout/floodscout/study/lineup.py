@@ -1,0 +1,97 @@
+"""A segmenter with the tasks that go with it, and the inputs that they are tried on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors
+
+from floodscout.study.feeds import RULES, Feed, filter_feed, own_feed, plain_feeds
+from floodscout_core.classes import RESCUENET
+from floodscout_core.errors import InputError
+from semantic_extractor.answering.answer import SHIPPED_MODELS, load_ground_task
+from semantic_extractor.filters import ClassFilter, Filter
+from semantic_extractor.learned import task as learned
+from semantic_extractor.learned.task import LearnedTask
+from semantic_extractor.tasks import load_task
+from ttr_segmentation import weights
+from ttr_segmentation.segmenter import Segmenter
+from ttr_segmentation.settings import SegmenterSettings
+from ttr_segmentation.training.datasets import NADIR, RESCUE
+
+_SOURCES = ("photo", "truth", "predicted")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lineup:
+    name: str
+    segmenter: Segmenter
+    learned: list[LearnedTask]
+    filters: list[Filter]
+    """Those to time."""
+    feeds: dict[str, list[Feed]]
+    """For each job."""
+
+    @property
+    def dataset(self) -> str:
+        return RESCUE if self.segmenter.classes.names == RESCUENET.names else NADIR
+
+
+def shipped_lineup(model: str) -> Lineup:
+    segmenter = Segmenter(SegmenterSettings(model=model, reuse="off"))
+    vqa, damage = map(load_ground_task, SHIPPED_MODELS.values())
+    classes, rules = segmenter.classes, {RULES: None}
+    vqa.check(classes)
+    filters = {n: load_task(n) for n in ("vqa", "map", "buildings", "roads", "flood-extent")}
+    both: dict[str, LearnedTask | None] = {**rules, "learned": vqa}
+    graders: dict[str, LearnedTask | None] = {"learned": damage}
+    flooded = ClassFilter(
+        name="flooded buildings", keep=("flooded building",), max_side=damage.max_side
+    )
+    feeds = {
+        "vqa": [
+            *plain_feeds(classes, both, (256, 128, 96, 64, 32)),
+            *(
+                filter_feed(f, classes, both if n == "vqa" else {**rules})
+                for n, f in filters.items()
+            ),
+            filter_feed(vqa, classes, {"learned": vqa}),
+        ],
+        "damage": [
+            *plain_feeds(classes, graders, (damage.max_side, 32)),
+            filter_feed(filters["buildings"], classes, graders),
+            filter_feed(flooded, classes, graders),
+            filter_feed(damage, classes, graders),
+        ],
+    }
+    timed: list[Filter] = [*filters.values(), vqa, damage]
+    return Lineup(
+        name="shipped", segmenter=segmenter, learned=[vqa, damage], filters=timed, feeds=feeds
+    )
+
+
+def trained_lineup(runs: Path) -> Lineup:
+    files: dict[str, list[Path]] = {weights.FORMAT: [], learned.FORMAT: []}
+    for path in sorted(runs.glob("*/*.safetensors")):
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                files.get((file.metadata() or {}).get("format", ""), []).append(path)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path} is not a whole safetensors file: take it out") from error
+    tasks = [task for task in map(learned.load_learned_task, files[learned.FORMAT]) if task.job]
+    if len(files[weights.FORMAT]) > 1 or not tasks:
+        raise InputError(
+            f"{runs} holds {len(files[weights.FORMAT])} segmenters and {len(tasks)} tasks: give a "
+            "folder of runs from train-task, with at most one from train"
+        )
+    model = str(next(iter(files[weights.FORMAT]), "default"))
+    segmenter = Segmenter(SegmenterSettings(model=model, reuse="off"))
+    tasks.sort(key=lambda task: (bool(task.predictor), _SOURCES.index(task.training["source"])))
+    for task in tasks:
+        task.check(segmenter.classes)
+    return Lineup(
+        name=runs.resolve().name,
+        segmenter=segmenter,
+        learned=tasks,
+        filters=[],
+        feeds={job: [own_feed(t) for t in tasks if t.job == job] for job in SHIPPED_MODELS},
+    )

@@ -1,0 +1,115 @@
+"""Whether a mask holds what a question needs."""
+
+import cv2
+import numpy as np
+
+from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.frame import size_of
+from floodscout_core.task_mask import UNHEARD_TASK, TaskMask
+from semantic_extractor.answering.questions import (
+    FLOODED,
+    NO,
+    NOT_FLOODED,
+    PARTLY_FLOODED,
+    YES,
+    CannotAnswerError,
+    Kind,
+    Question,
+)
+from semantic_extractor.answering.rules import (
+    DRY_BUILDING,
+    DRY_ROAD,
+    FLOODED_BUILDING,
+    FLOODED_ROAD,
+    RULES_SIDE,
+)
+from semantic_extractor.filters import could_hide_a_building, downscale, find_class
+
+_ROADS = FLOODED_ROAD, DRY_ROAD
+_NEEDS = {
+    Kind.BUILDINGS: (FLOODED_BUILDING, DRY_BUILDING),
+    Kind.FLOODED_BUILDINGS: (FLOODED_BUILDING,),
+    Kind.DRY_BUILDINGS: (DRY_BUILDING,),
+    Kind.ROAD: _ROADS,
+    Kind.ROAD_ALL_FLOODED: _ROADS,
+    Kind.ROAD_ALL_DRY: _ROADS,
+    Kind.SCENE: (FLOODED_BUILDING, FLOODED_ROAD),
+    Kind.DAMAGE: (FLOODED_BUILDING,),
+}
+_LEAST_SIDE = 16
+_MOST_OPEN_WATER, _LONGEST_SHORE = 0.6, 0.004
+"""Shares of the picture. Of FloodNet's unflooded training photos, under 2% pass either."""
+_CALLS_DRY = {
+    (Kind.SCENE, NOT_FLOODED): DRY_BUILDING,
+    (Kind.ROAD, NOT_FLOODED): DRY_ROAD,
+    (Kind.ROAD_ALL_DRY, YES): DRY_ROAD,
+}
+_SHOWS_FLOODING = {
+    (Kind.SCENE, FLOODED),
+    (Kind.ROAD, FLOODED),
+    (Kind.ROAD, PARTLY_FLOODED),
+    (Kind.ROAD_ALL_DRY, NO),
+}
+
+
+def check_classes(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
+    if seen.task == UNHEARD_TASK:
+        raise CannotAnswerError(
+            "cannot answer: the mask's description has not arrived, so what it leaves out is not "
+            "known; ask again when it has"
+        )
+    for name in _NEEDS[kind]:
+        index = find_class(classes, name)
+        if seen.task and index not in seen.task.preserves:
+            raise CannotAnswerError(
+                f"cannot answer: the task {seen.task.name!r} does not preserve the class {name!r}; "
+                "ask of a photo, or of a mask from the task vqa"
+            )
+        if index is None:
+            raise CannotAnswerError(
+                f"cannot answer: the mask has no class {name!r}; use a model of FloodNet's classes"
+            )
+
+
+def find_gap(seen: TaskMask) -> str | None:
+    """Why the mask may not show all that it is meant to."""
+    if seen.lost:
+        share = sum(each.width * each.height for each in seen.lost) / seen.mask.size
+        return f"{max(share, 0.01):.0%} of the mask was lost on the link"
+    columns, rows = seen.coarse_grid or size_of(seen.mask)
+    if min(columns, rows) < _LEAST_SIDE * (2 if seen.coarse_grid else 1):
+        return f"the mask has only {columns}x{rows} cells"
+    if seen.task and seen.task.saw_all and not seen.coarse_grid:
+        return None
+    if not could_hide_a_building(seen.mask == UNKNOWN):
+        return None
+    if seen.coarse_grid:
+        return "only a coarse copy of the mask has arrived"
+    return "part of the picture is unknown"
+
+
+def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: str) -> None:
+    """To FloodNet, open water is a lake or a canal. Much of it may as well be a flood."""
+    name, water = _CALLS_DRY.get((kind, answer)), find_class(classes, "water")
+    if not name or water is None:
+        return
+    cells = downscale(seen.mask, classes, RULES_SIDE)
+    is_water = cells == water
+    if is_water.mean() > _MOST_OPEN_WATER:
+        raise CannotAnswerError(
+            f"cannot answer: {is_water.mean():.0%} of the picture is open water, which may be a "
+            "lake or a flood; look at the mask"
+        )
+    beside = cells[cv2.dilate(is_water.view(np.uint8), None).view(bool)]
+    if np.count_nonzero(beside == find_class(classes, name)) > _LONGEST_SHORE * cells.size:
+        raise CannotAnswerError(
+            f"cannot answer: open water stands against a {name}, and may be a flood; "
+            "look at the mask"
+        )
+
+
+def stands_despite_gaps(question: Question, answer: str) -> bool:
+    """Flooding that was seen is there, whatever was not. A count or a "dry" needs the whole."""
+    if question.kind is Kind.FLOODED_BUILDINGS:
+        return question.no_if not in (None, answer)
+    return (question.kind, answer) in _SHOWS_FLOODING

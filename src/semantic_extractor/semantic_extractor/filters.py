@@ -1,0 +1,129 @@
+"""What every task's filter does, and the plain filter that goes by class."""
+
+import abc
+import math
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.errors import InputError
+from floodscout_core.frame import MAX_SIDE_PX, Mask, size_of
+from floodscout_core.table_file import heading
+from floodscout_core.task_mask import Task, TaskMask
+from floodscout_link.coarsen import coarsen, kinds_of
+from floodscout_link.picture import check_mask
+
+SMALLEST_BUILDING = 0.0012
+"""As a share of the picture. Smaller patches are more often the segmenter's slips."""
+
+
+def downscale(mask: Mask, classes: ClassTable, max_side: int) -> Mask:
+    """A cell with any water in it is water, and one with unseen ground is never dry."""
+    width, height = size_of(mask)
+    scale = max_side / max(width, height)
+    if scale >= 1:
+        return mask
+    grid = max(1, round(width * scale)), max(1, round(height * scale))
+    return coarsen(np.ascontiguousarray(mask), grid, kinds_of(classes), least_wet=0.0)
+
+
+def could_hide_a_building(region: NDArray[np.bool_]) -> bool:
+    """Thin rims and specks cannot, unless they are much of the picture."""
+    area = np.count_nonzero(region)
+    if not area or area > region.size / 10:
+        return bool(area)
+    side = math.ceil(math.sqrt(SMALLEST_BUILDING * region.size))
+    return bool(cv2.erode(region.view(np.uint8), np.ones((side, side), np.uint8)).any())
+
+
+def find_class(classes: ClassTable, name: str) -> int | None:
+    """Whatever its case, spaces, hyphens and underscores."""
+    names = [heading(each) for each in classes.names]
+    return names.index(heading(name)) if heading(name) in names else None
+
+
+def check_ids(mask: Mask, classes: ClassTable, *, name: str = "a mask") -> None:
+    check_mask(mask, name=name)
+    highest = int(mask.max())
+    if highest == UNKNOWN:
+        highest = int((mask + np.uint8(1)).max()) - 1  # 255 wraps round to 0
+    if highest >= len(classes):
+        raise InputError(
+            f"{name} holds the id {highest}, and its class table ends at {len(classes) - 1}: "
+            "give the table of the model that made it"
+        )
+
+
+class Filter(abc.ABC):
+    name: str
+    max_side: int
+
+    @abc.abstractmethod
+    def check(self, classes: ClassTable) -> None:
+        """Refuse a class table that does not match the task's."""
+
+    @abc.abstractmethod
+    def select(self, cells: Mask, classes: ClassTable) -> tuple[Mask, ClassTable, tuple[int, ...]]:
+        """What is kept of a downscaled mask, its class table, and the ids that are preserved."""
+
+    def apply(self, mask: Mask, classes: ClassTable) -> TaskMask:
+        """Dropped pixels are 255. The same mask always gives the same result."""
+        self.check(classes)
+        check_ids(mask, classes)
+        cells = downscale(mask, classes, self.max_side)
+        kept, table, preserves = self.select(cells, classes)
+        saw_all = not could_hide_a_building(cells == UNKNOWN)
+        task = Task(name=self.name, preserves=preserves, saw_all=saw_all)
+        return TaskMask(mask=kept, classes=table, task=task)
+
+
+@dataclass(kw_only=True)
+class ClassFilter(Filter):
+    """Keeps classes under their own ids, and merges groups under their first members'."""
+
+    name: str
+    keep: tuple[str, ...] | None = None
+    """None keeps every class that is in no group."""
+    merge: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    max_side: int = MAX_SIDE_PX
+
+    def check(self, classes: ClassTable) -> None:
+        self._plan(classes)
+
+    def select(self, cells: Mask, classes: ClassTable) -> tuple[Mask, ClassTable, tuple[int, ...]]:
+        targets, table = self._plan(classes)
+        preserves = sorted(set(targets[: len(classes)].tolist()) - {UNKNOWN})
+        return cv2.LUT(cells, targets), table, tuple(preserves)
+
+    def _plan(self, classes: ClassTable) -> tuple[NDArray[np.uint8], ClassTable]:
+        targets, entries = np.full(256, UNKNOWN, np.uint8), list(classes.classes)
+        kept = range(len(classes)) if self.keep is None else self._ids(self.keep, classes)
+        targets[kept] = kept
+        for name, members in self.merge.items():
+            ids = self._ids(members, classes)
+            if len({entries[index].is_water for index in ids}) > 1:
+                raise InputError(
+                    f"the task {self.name} merges water with land in {name!r}: give each a group, "
+                    "or leave them out so that they show as unknown"
+                )
+            if find_class(classes, name) not in (None, *ids):
+                raise InputError(
+                    f"the task {self.name} names a group {name!r}, as a class outside it is named: "
+                    "give the group another name"
+                )
+            first = find_class(classes, name)
+            first = ids[0] if first is None else first
+            targets[ids], entries[first] = first, replace(entries[first], name=name)
+        return targets, ClassTable(tuple(entries))
+
+    def _ids(self, names: tuple[str, ...], classes: ClassTable) -> list[int]:
+        ids = [find_class(classes, name) for name in names]
+        if missing := [name for name, index in zip(names, ids, strict=True) if index is None]:
+            raise InputError(
+                f"the task {self.name} needs the class {missing[0]!r}, and the mask has "
+                f"{', '.join(classes.names)}: use a task that names those, or the task none"
+            )
+        return [index for index in ids if index is not None]

@@ -1,0 +1,179 @@
+"""A learned task: a filter for the drone, and the ground model that it was trained with."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.errors import MALFORMED, InputError
+from floodscout_core.files import write_whole
+from floodscout_core.frame import Mask, size_of
+from floodscout_core.table_file import heading
+from semantic_extractor.answering.questions import ANSWERS, DAMAGE_LEVELS, Question
+from semantic_extractor.filters import Filter, downscale
+from semantic_extractor.learned.answerer import Answerer
+from semantic_extractor.learned.classifier import DamageClassifier
+from semantic_extractor.learned.planes import to_planes
+from semantic_extractor.learned.predictors import PREDICTORS, Predictor
+from semantic_extractor.training.recipe import MAX_LEARNED_SIDE
+from ttr_segmentation.weights import fill, read_metadata, stored_tensors
+from ttr_segmentation.working_image import shrink
+
+FORMAT, FORMAT_VERSION = "floodscout-task-weights", 1
+_REMEDY = "give a file from `floodscout train-task`"
+_GROUND_MODELS = {"vqa": Answerer, "damage": DamageClassifier}
+
+
+def build_ground(spec: dict[str, Any], classes: ClassTable, **options: Any) -> nn.Module:
+    """`spec` has the `job`, whether it `takes_photos`, and the `arguments` of its network."""
+    network = _GROUND_MODELS[spec["job"]]
+    return network(None if spec["takes_photos"] else classes, **spec["arguments"], **options)
+
+
+def network_input(picture: NDArray[np.uint8], classes: ClassTable, max_side: int) -> Mask:
+    """A mask or a photo at a task's size."""
+    if picture.ndim == 2:
+        return downscale(picture, classes, max_side)
+    scale = min(1.0, max_side / max(size_of(picture)))
+    width, height = (max(1, round(side * scale)) for side in size_of(picture))
+    return shrink(picture, (width, height))
+
+
+@dataclass(kw_only=True, eq=False)
+class LearnedTask(Filter):
+    """It promises no class, so only its own ground model can read what it keeps."""
+
+    name: str
+    classes: ClassTable
+    max_side: int
+    predictor: Predictor | None
+    """None keeps every pixel, as a baseline."""
+    ground_spec: dict[str, Any] | None = None
+    """None if the ground model is the user's own."""
+    training: dict[str, Any] = field(default_factory=dict)
+    path: Path | None = None
+
+    @property
+    def job(self) -> str | None:
+        return self.ground_spec and self.ground_spec["job"]
+
+    @property
+    def takes_photos(self) -> bool:
+        return bool(self.ground_spec and self.ground_spec.get("takes_photos"))
+
+    def check(self, classes: ClassTable) -> None:
+        own, given = ([heading(name) for name in t.names] for t in (self.classes, classes))
+        if own != given:
+            raise InputError(
+                f"the task {self.name} was trained on the classes {', '.join(self.classes.names)}, "
+                f"and the mask has {', '.join(classes.names)}: use a model and a task that match"
+            )
+
+    @torch.inference_mode()
+    def select(self, cells: Mask, classes: ClassTable) -> tuple[Mask, ClassTable, tuple[int, ...]]:
+        if not self.predictor:
+            return cells, classes, tuple(range(len(classes)))
+        is_kept = self.predictor(self.planes(cells))[0, 0].numpy() > 0
+        return np.where(is_kept, cells, np.uint8(UNKNOWN)), classes, ()
+
+    def planes(self, picture: NDArray[np.uint8]) -> Tensor:
+        """What its networks take: (1, classes, H, W), with no plane for what is unknown."""
+        return to_planes(
+            network_input(picture, self.classes, self.max_side)[None], len(self.classes)
+        )
+
+    @torch.inference_mode()
+    def answer(self, picture: NDArray[np.uint8], question: Question, *, is_filtered: bool) -> str:
+        """What its ground model says to the question's kind, whatever the picture lacks."""
+        job = question.job
+        if self.job != job:
+            raise InputError(f"the task {self.name} has no ground model for {job}: give another")
+        if self.takes_photos != (picture.ndim == 3):
+            raise InputError(f"the task {self.name} is a baseline on photos: give one for masks")
+        if self.predictor and not (is_filtered or self.training.get("unfiltered_share")):
+            picture = self.apply(picture, self.classes).mask
+        best = self.ground(self.planes(picture))[0].argmax(0)
+        if job == "damage":
+            return DAMAGE_LEVELS[best]
+        return ANSWERS[best[self.ground.column(question)]]
+
+    @cached_property
+    def ground(self) -> Any:
+        """Floodscout's own ground model. It is read on first use, so a drone never holds it."""
+        if not self.ground_spec:
+            raise InputError(f"the task {self.name} has a ground model of its own: use load_ground")
+        try:
+            module = build_ground(self.ground_spec, self.classes)
+        except MALFORMED as error:
+            raise InputError(f"{self.path} holds damaged weights ({error}): {_REMEDY}") from error
+        return self.load_ground(module)
+
+    def load_ground(self, module: nn.Module) -> nn.Module:
+        """Put the trained weights into a new copy of the module that was trained."""
+        assert self.path
+        try:
+            fill(module, _tensors(self.path, "ground."), type(module).__name__)
+        except ValueError as error:
+            raise InputError(
+                f"{self.path} holds {error}: give the module it was trained with"
+            ) from error
+        return module
+
+
+def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
+    parts = nn.ModuleDict(
+        {"ground": ground} | ({"predictor": task.predictor} if task.predictor else {})
+    )
+    kinds = {kind: name for name, kind in PREDICTORS.items()}
+    metadata = {
+        "format": FORMAT,
+        "format_version": str(FORMAT_VERSION),
+        "name": task.name,
+        "classes": task.classes.to_json(),
+        "max_side": str(task.max_side),
+        "predictor": kinds.get(type(task.predictor), "none"),  # type: ignore[arg-type]
+        "ground": json.dumps(task.ground_spec),
+        "training": json.dumps(task.training),
+    }
+    write_whole(path, safetensors.torch.save(stored_tensors(parts), metadata))
+
+
+def load_learned_task(path: Path) -> LearnedTask:
+    metadata = read_metadata(path, FORMAT, FORMAT_VERSION, remedy=_REMEDY)
+    try:
+        classes = ClassTable.from_list(json.loads(metadata["classes"]))
+        if not 1 <= (max_side := int(metadata["max_side"])) <= MAX_LEARNED_SIDE:
+            raise ValueError(f"a side of {max_side} pixels")
+        predictor, spec = None, json.loads(metadata["ground"])
+        if metadata["predictor"] != "none":
+            predictor = PREDICTORS[metadata["predictor"]](classes)
+            fill(predictor, _tensors(path, "predictor."), "its predictor")
+            predictor.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if spec is not None and spec["job"] not in _GROUND_MODELS:
+            raise ValueError(f"a job called {spec['job']}")
+        return LearnedTask(
+            name=metadata["name"],
+            classes=classes,
+            max_side=max_side,
+            predictor=predictor,
+            ground_spec=spec,
+            training=dict(json.loads(metadata["training"])),
+            path=path,
+        )
+    except MALFORMED as error:
+        raise InputError(f"{path} holds damaged weights ({error}): {_REMEDY}") from error
+
+
+def _tensors(path: Path, prefix: str) -> dict[str, Tensor]:
+    with safetensors.safe_open(path, "pt") as file:
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+        return {name.removeprefix(prefix): file.get_tensor(name) for name in names}

@@ -1,0 +1,166 @@
+"""The `semantic_extractor` node: masks or camera images in, what the task needs out."""
+
+import os
+import time
+from typing import Any
+
+from floodscout_msgs.msg import ClassTable, ExtractorStats, Motion, TaskMask
+from sensor_msgs.msg import Image
+
+from floodscout_core import classes
+from floodscout_core.errors import InputError
+from floodscout_core.frame import Mask, size_of
+from floodscout_core.health import Health
+from floodscout_core.latest import LatestWorker
+from floodscout_core.monitor import Monitor
+from floodscout_core.ros.camera import CameraSubscription
+from floodscout_core.ros.messages import (
+    LATCHED,
+    class_table_from_message,
+    image_from_message,
+    mask_from_message,
+)
+from floodscout_core.ros.node import FloodscoutNode, run_node
+from floodscout_core.ros.task_masks import task_mask_message
+from floodscout_link.cost import compile_kernels
+from semantic_extractor.extraction import Extraction
+from semantic_extractor.filters import Filter
+from semantic_extractor.settings import ExtractorSettings
+from semantic_extractor.tasks import load_task
+
+# The downlink must find the publisher of task_mask no later than that of mask.
+_OUTPUTS = {"task_mask": TaskMask, "mask": Image, "stats": ExtractorStats}
+
+
+class ExtractorNode(FloodscoutNode[ExtractorSettings]):
+    def __init__(self) -> None:
+        super().__init__("semantic_extractor", ExtractorSettings)
+        self._table: classes.ClassTable | None = None
+        self._segmenter: Any = None
+        self._task: Filter
+
+    def load(self) -> None:
+        settings = self.settings
+        if settings.source == "camera":
+            from ttr_segmentation.segmenter import Segmenter
+
+            self._segmenter = Segmenter(settings.of_segmenter(), track_motion=True)
+            self._table = self._segmenter.classes
+        else:
+            # A learned filter is tiny, and more threads would only spin on the segmenter's cores.
+            os.environ.setdefault("OMP_NUM_THREADS", "1")
+        self.check_change("task", settings.task)
+        self._outputs = {
+            name: self.create_publisher(kind, f"extractor/{name}", 5)
+            for name, kind in _OUTPUTS.items()
+        }
+        if self._segmenter:
+            self._outputs["motion"] = self.create_publisher(Motion, "segmentation/motion", 5)
+
+    def check_change(self, name: str, value: Any) -> None:
+        """A task that loads takes over at once. Setting the same file again reads it anew."""
+        if name == "task":
+            task = load_task(value)
+            if self._table:
+                task.check(self._table)
+            self._task = task
+
+    def start(self) -> None:
+        self._early: Any = None
+        self._worker = LatestWorker(self._extract, prepare=self._warm_up)
+        if self._segmenter:
+            self._camera = CameraSubscription(self, "image", self._receive)
+            topic, words = self._camera.topic, {}
+        else:
+            self.listen(ClassTable, "segmentation/classes", self._take_classes, LATCHED)
+            self.listen(Image, "segmentation/mask", self._receive, 1)
+            topic = self.resolve_topic_name("segmentation/mask")
+            words = {"inputs": "masks", "source": "the segmentation node"}
+        self._monitor = Monitor(topic, now_s=time.monotonic(), verb="filter", **words)
+        self.get_logger().info(f"filtering {topic} for the task {self._task.name}")
+
+    def stop(self) -> None:
+        if self._segmenter:
+            self._camera.close()
+        self._worker.stop()
+
+    def unload(self) -> None:
+        for publisher in self._outputs.values():
+            self.destroy_publisher(publisher)
+        self._segmenter = self._table = None
+
+    def health(self) -> Health:
+        return self._monitor.health(time.monotonic(), dropped=self._worker.dropped)
+
+    def _warm_up(self) -> None:
+        if self._segmenter:
+            self._segmenter.warm_up()
+        compile_kernels()
+
+    def _take_classes(self, message: Any) -> None:
+        self._table = None
+        try:
+            self._table = class_table_from_message(message)
+        except InputError as error:
+            self._reject(error)
+        if self._table and self._early:
+            self._worker.offer(self._early)
+        self._early = None
+
+    def _receive(self, message: Any) -> None:
+        self._monitor.heard(time.monotonic())
+        if self._table or self._early:
+            self._worker.offer(message)
+        if not self._table:  # topics keep no order, so the table may be just behind
+            self._early = message
+
+    def _extract(self, message: Any) -> None:
+        header, task, table, outputs = message.header, self._task, self._table, self._outputs
+        try:
+            if not table:
+                raise InputError("no class table on segmentation/classes: publish it, latched")
+            mask, is_blank = self._mask_of(message)
+            done = Extraction(task, mask, table)
+            described = task_mask_message(done.result, header, size_of(mask))
+            outputs["task_mask"].publish(described)
+            outputs["mask"].publish(described.mask)
+            values = {
+                "task": task.name,
+                "kept_fraction": round(done.kept_fraction, 3),
+                "filter_ms": round(done.filter_ms, 2),
+            }
+            self._monitor.accept(values, is_blank=is_blank)
+            if outputs["stats"].get_subscription_count():
+                outputs["stats"].publish(self._stats_message(done, task, header))
+        except Exception as error:  # one input must not end the worker
+            self._reject(error)
+
+    def _mask_of(self, message: Any) -> tuple[Mask, bool]:
+        """And whether the camera's picture was blank."""
+        if not self._segmenter:
+            return mask_from_message(message), False
+        from ttr_segmentation.ros.frames import segment_frame
+
+        image, motions = image_from_message(message), self._outputs["motion"]
+        result = segment_frame(self._segmenter, self.settings, image, message.header, motions)
+        return result.mask, result.blank
+
+    def _stats_message(self, done: Extraction, task: Filter, header: Any) -> Any:
+        return ExtractorStats(
+            header=header,
+            task=task.name,
+            kept_fraction=done.kept_fraction,
+            bytes_before=done.bytes_before,
+            bytes_after=done.bytes_after,
+            filter_ms=done.filter_ms,
+            frames_dropped=self._worker.dropped,
+            frames_rejected=self._monitor.rejected,
+        )
+
+    def _reject(self, error: Exception) -> None:
+        self._monitor.reject(str(error), time.monotonic())
+        self.log_fault(error)
+
+
+def main() -> int:
+    return run_node(ExtractorNode)

@@ -1,0 +1,2 @@
+keep: [flooded building, dry building]
+max_side: 256

@@ -1,0 +1,2 @@
+# The mask as it is, in any classes.
+keep: all

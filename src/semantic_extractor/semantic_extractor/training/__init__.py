@@ -1,0 +1,1 @@
+"""Training a filter together with its ground model."""

@@ -1,0 +1,15 @@
+from setuptools import find_packages, setup
+
+NAME = "semantic_extractor"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    packages=find_packages(),
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+    ],
+    package_data={NAME: ["shipped/*"]},
+    entry_points={"console_scripts": [f"{NAME} = {NAME}.ros.node:main"]},
+)

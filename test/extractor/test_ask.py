@@ -1,0 +1,337 @@
+import contextlib
+import dataclasses
+
+import cv2
+import numpy as np
+import PIL.Image
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from floodscout import AskSettings, CannotAnswerError, InputError, ask, load_task, read_task_mask
+from floodscout.cli import main
+from floodscout_core.classes import FLOODNET, UNKNOWN, WATER_OR_LAND
+from floodscout_core.task_mask import TaskMask, rectangles
+from floodscout_link.description import Description
+from floodscout_link.detail import Renderer
+from floodscout_link.grid import enlarge
+from floodscout_link.mask_files import write_picture, write_task_mask
+from masks import (
+    DRY_BUILDING,
+    DRY_ROAD,
+    FLOODED_BUILDING,
+    FLOODED_ROAD,
+    GRASS,
+    WATER,
+    any_masks,
+    blobs,
+    packer,
+    picture_of,
+    pictures,
+    receive,
+    street,
+)
+from scenes import write_photo
+from semantic_extractor.answering.answer import answer
+from semantic_extractor.answering.questions import FLOODNET_KINDS, Kind, Question
+from semantic_extractor.answering.wording import parse_question
+
+# Each with its answer for two flooded houses, three dry ones and a road that is half under water.
+REWORDINGS = {
+    "5": [
+        "How many buildings can be seen in the image?",
+        "how many houses are there",
+        "Count the buildings.",
+        "What's the total number of structures in this photo?",
+        "Could you tell me how many homes you can see?",
+        "building count",
+        "Count all the buildings in the whole picture, please",
+    ],
+    "2": [
+        "How many flooded buildings can be seen in this image?",
+        "HOW MANY BUILDINGS ARE FLOODED?",
+        "How many houses are under water?",
+        "Number of homes affected by the flood",
+        "How many of the buildings have been inundated?",
+        "How many buildings are not dry?",
+    ],
+    "3": [
+        "How many buildings are non flooded in this image?",
+        "How many non-flooded buildings are there?",
+        "How many houses aren\u2019t flooded?",
+        "How many buildings have not been flooded?",
+        "Count the dry houses",
+        "How many unflooded buildings does the scene contain?",
+    ],
+    "flooded,non flooded": [
+        "What is the condition of the road in this image?",
+        "What state is the street in?",
+        "Is the road flooded or not?",
+        "How is the road?",
+        "road condition?",
+    ],
+    "flooded": [
+        "What is the overall condition of the given image?",
+        "What is the general state of this area?",
+        "Is this scene flooded or non flooded?",
+    ],
+    "No": [
+        "Is the entire road flooded?",
+        "Is the road completely under water?",
+        "Are all of the streets flooded?",
+        "Is the entire road non flooded?",
+        "Is the road dry?",
+        "Is the whole road free of water?",
+        "Is the area not flooded?",
+    ],
+    "Yes": [
+        "Is the road flooded?",
+        "Is any part of the road flooded?",
+        "Is there water on the road?",
+        "Is part of the road dry?",
+        "Is this area flooded?",
+        "Is there any flooding?",
+        "Are any buildings flooded?",
+    ],
+}
+
+
+def says(seen, question, **options):
+    seen = seen if isinstance(seen, TaskMask) else TaskMask(mask=seen, classes=FLOODNET)
+    return answer(seen, parse_question(question), **options)
+
+
+def half_flooded():
+    mask = street()
+    mask[170:210, :256] = FLOODED_ROAD
+    return mask
+
+
+@pytest.mark.parametrize(
+    ("question", "right"), [(each, right) for right, many in REWORDINGS.items() for each in many]
+)
+def test_rewordings(question, right):
+    assert says(half_flooded(), question) == right
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "",
+        "How many cars are there?",
+        "How many people are in the flooded buildings?",
+        "How many buildings are on fire?",
+        "How many buildings are damaged?",
+        "How many buildings are completely submerged?",
+        "How many roads are flooded?",
+        "Which roads are flooded?",
+        "Is the road safe?",
+        "Will the road flood?",
+        "Could the road be flooded?",
+        "Is the road not entirely flooded?",
+        "Isn't the road flooded?",
+        "Is the area dry?",
+        "Is the entire area flooded?",
+        "Are all buildings flooded?",
+        "Are there more than 3 buildings?",
+        "How deep is the water?",
+        "What is the condition of the buildings?",
+        "Describe the image",
+        "\u00bfCu\u00e1ntos edificios hay?",
+        "how many " * 100,
+    ],
+    ids=lambda text: text[:40],
+)
+def test_other_questions_are_refused(question):
+    with pytest.raises(CannotAnswerError, match="cannot answer"):
+        parse_question(question)
+
+
+WORDS = sorted({word for many in REWORDINGS.values() for each in many for word in each.split()})
+
+
+@given(st.text(max_size=60) | st.lists(st.sampled_from(WORDS), max_size=8).map(" ".join))
+def test_any_text_gives_a_question_or_a_refusal_and_an_unknown_word_always_refuses(text):
+    with contextlib.suppress(CannotAnswerError):
+        assert parse_question(text).kind in Kind
+    with pytest.raises(CannotAnswerError):
+        parse_question(f"{text} burning")
+
+
+@pytest.mark.parametrize("size", [(96, 72), (512, 384), (1280, 720), (4000, 3000)])
+@pytest.mark.parametrize(
+    ("scene", "right"),
+    [
+        ({"flooded": 0}, ["3", "0", "3", "non flooded", "No", "Yes", "non flooded"]),
+        ({"flooded": 7, "road": FLOODED_ROAD}, ["10", "7", "3", "flooded", "Yes", "No", "flooded"]),
+    ],
+)
+def test_the_rules_at_any_size(size, scene, right):
+    mask = street(**scene, size=size)
+    assert [says(mask, kind.value) for kind in FLOODNET_KINDS] == right
+
+
+def test_joined_roofs_are_two_a_speck_is_none_and_a_roof_has_one_state():
+    mask = street(flooded=0, dry=3)
+    mask[100:112, 80:130] = mask[330:338, 200:208] = DRY_BUILDING
+    mask[240:300, 30:46] = FLOODED_BUILDING
+    assert [says(mask, kind.value) for kind in FLOODNET_KINDS[:3]] == ["3", "0", "3"]
+
+
+@pytest.mark.parametrize("answerer", ["rules", "learned"])
+def test_with_no_road_in_view_nothing_is_said_of_it(answerer):
+    with pytest.raises(CannotAnswerError, match="no road"):
+        says(street(road=None), "Is the road dry?", answerer=answerer)
+
+
+@given(any_masks(st.sampled_from([*range(10), UNKNOWN])), st.sampled_from(list(Kind)))
+def test_any_mask_gives_an_answer_of_the_right_kind_or_a_refusal(mask, kind):
+    for answerer in ("auto", "learned"):
+        with contextlib.suppress(CannotAnswerError):
+            given_answer = answer(TaskMask(mask=mask), Question(kind), answerer=answerer)
+            assert given_answer in kind.answers or given_answer.isdigit()
+
+
+@pytest.mark.parametrize("task", ["none", "vqa", "vqa-learned"])
+def test_a_blank_frame_is_never_called_dry_or_empty(task):
+    made = load_task(task).apply(np.full((384, 512), UNKNOWN, np.uint8), FLOODNET)
+    for kind in FLOODNET_KINDS:
+        with pytest.raises(CannotAnswerError, match="part of the picture is unknown"):
+            says(made, kind.value)
+    seen = load_task(task).apply(np.full((384, 512), GRASS, np.uint8), FLOODNET)
+    assert [says(seen, kind.value) for kind in (Kind.BUILDINGS, Kind.SCENE)] == ["0", "non flooded"]
+
+
+@pytest.mark.parametrize("answerer", ["rules", "learned"])
+def test_nothing_is_called_dry_beside_what_may_be_a_flood(answerer):
+    lapped, awash = street(flooded=0), street(flooded=0, dry=0)
+    lapped[60:170][lapped[60:170] == GRASS] = awash[:150] = awash[230:] = WATER
+    for question in (Kind.SCENE.value, "Is the road flooded?"):
+        for mask, cause in (
+            (lapped, "water stands against a dry"),
+            (awash, "% of the picture is open"),
+        ):
+            with pytest.raises(CannotAnswerError, match=cause):
+                says(mask, question, answerer=answerer)
+
+
+def test_a_task_answers_only_from_what_it_preserves():
+    made = load_task("map").apply(street(), FLOODNET)
+    assert says(made, Kind.FLOODED_BUILDINGS.value) == "2"
+    for answerer in ("rules", "learned"):
+        with pytest.raises(CannotAnswerError, match="'map' does not preserve the class 'dry buil"):
+            says(made, Kind.BUILDINGS.value, answerer=answerer)
+    with pytest.raises(CannotAnswerError, match="'vqa-learned' does not preserve"):
+        says(load_task("vqa-learned").apply(street(), FLOODNET), "Count houses", answerer="rules")
+    with pytest.raises(CannotAnswerError, match="no class 'flooded building'"):
+        says(TaskMask(mask=street() * 0, classes=WATER_OR_LAND), Kind.SCENE.value)
+
+
+def test_the_learned_filter_keeps_a_flooded_road_that_has_no_flooded_house_beside_it():
+    for road, right in ((FLOODED_ROAD, "flooded"), (DRY_ROAD, "non flooded")):
+        made = load_task("vqa-learned").apply(street(flooded=0, road=road), FLOODNET)
+        assert [says(made, kind.value) for kind in (Kind.ROAD, Kind.SCENE)] == [right, right]
+
+
+def test_damage_rises_with_the_flooded_buildings():
+    masks = [street(flooded=0), street(flooded=5, dry=0, road=FLOODED_ROAD)]
+    masks.append(cv2.dilate((masks[1] == FLOODED_BUILDING).astype(np.uint8), np.ones((70, 36))))
+    masks[2] = np.where(masks[2], FLOODED_BUILDING, masks[1]).astype(np.uint8)
+    made = [load_task("damage").apply(mask, FLOODNET) for mask in masks]
+    assert [says(each, "How bad is the damage?") for each in made] == [
+        "superficial",
+        "medium",
+        "major",
+    ]
+
+
+def received(tmp_path, made, keep=slice(None), described=True, grid=None):
+    picture = picture_of(made.mask, Description(classes=made.classes, task=made.task))
+    renderer = Renderer(picture, small := packer(128))
+    parts = (renderer.on_grid(grid) if grid else renderer.exact).packets
+    (arrived,) = pictures(receive(small.description(picture) * described + parts[keep]))
+    write_picture(tmp_path / "received.png", arrived)
+    return tmp_path / "received.png"
+
+
+def test_a_lost_region_is_named_and_only_what_was_seen_flooded_still_stands(tmp_path):
+    mask = half_flooded()
+    mask[300:] = blobs(512, 84, values=(GRASS, DRY_ROAD), side=8)
+    made = dataclasses.replace(load_task("vqa"), max_side=512).apply(mask, FLOODNET)
+    assert ask(received(tmp_path, made), Kind.BUILDINGS.value) == "5"
+    path = received(tmp_path, made, slice(2))
+    seen, lost = read_task_mask(path), np.zeros(mask.shape, bool)
+    for x, y, width, height in seen.lost:
+        lost[y : y + height, x : x + width] = True
+    assert lost[-1].all() and np.array_equal(seen.mask, np.where(lost, UNKNOWN, made.mask))
+    assert [ask(path, q) for q in ("Is the road flooded?", "Any flooded homes?")] == ["Yes", "Yes"]
+    for kind in (Kind.BUILDINGS, Kind.FLOODED_BUILDINGS, Kind.ROAD_ALL_FLOODED):
+        with pytest.raises(CannotAnswerError, match=r"\d+% of the mask was lost"):
+            ask(path, kind.value)
+
+    assert main(["pack", str(path), "--out", str(tmp_path / "again")]) == 0
+    assert main(["unpack", str(tmp_path / "again"), "--out", str(tmp_path / "back")]) == 0
+    with pytest.raises(CannotAnswerError, match="unknown"):
+        ask(tmp_path / "back/received.png", Kind.BUILDINGS.value)
+
+
+def test_a_mask_is_not_read_before_its_description_or_from_a_sketch(tmp_path):
+    made = load_task("map").apply(street(), FLOODNET)
+    for question in (Kind.BUILDINGS.value, Kind.DAMAGE.value):
+        with pytest.raises(CannotAnswerError, match="description has not arrived"):
+            ask(received(tmp_path, made, described=False), question)
+    with pytest.raises(CannotAnswerError, match="only 24x18 cells"):
+        ask(received(tmp_path, made, grid=(24, 18)), Kind.DRY_BUILDINGS.value.replace("non ", ""))
+    made = load_task("buildings").apply(street(), FLOODNET)
+    with pytest.raises(CannotAnswerError, match="coarse copy"):
+        ask(received(tmp_path, made, grid=(64, 48)), Kind.BUILDINGS.value)
+
+
+def test_a_live_picture_keeps_a_small_class_that_its_task_preserves():
+    mask = np.full((192, 256), GRASS, np.uint8)
+    mask[1::16, 1::16] = mask[2::16, 1::16] = DRY_ROAD
+
+    def road_shown(task):
+        picture = picture_of(mask, Description(classes=FLOODNET, task=task))
+        cells = Renderer(picture, packer(), min_iou=0.95).overview.cells
+        return (enlarge(cells, (256, 192))[mask == DRY_ROAD] == DRY_ROAD).mean()
+
+    assert road_shown(None) == 0
+    assert road_shown(load_task("map").apply(mask, FLOODNET).task) >= 0.8
+
+
+@given(any_masks(st.integers(0, 1)))
+def test_rectangles_cover_a_region_exactly_once(mask):
+    cover = np.zeros_like(mask)
+    for x, y, width, height in rectangles(mask.view(bool)):
+        cover[y : y + height, x : x + width] += 1
+    assert np.array_equal(cover, mask)
+
+
+def test_the_command_prints_the_answer_alone_for_any_form_of_mask(tmp_path, capsys):
+    palette = PIL.Image.fromarray(street()).convert("P")
+    palette.putpalette([value for entry in FLOODNET.classes for value in entry.color_rgb])
+    palette.save(tmp_path / "palette.png")
+    write_photo(tmp_path / "grey.tif", street())
+    write_photo(tmp_path / "rgb.png", np.dstack([street()] * 3))
+    write_task_mask(tmp_path / "task.png", load_task("vqa").apply(street(), FLOODNET))
+    for path in tmp_path.iterdir():
+        assert main(["ask", str(path), "how", "many", "buildings?"]) == 0
+        assert capsys.readouterr() == ("5\n", "")
+    assert main(["ask", str(path), "How many boats?"]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == "" and "the word 'boats'" in printed.err
+
+
+def test_a_photo_is_segmented_and_a_black_one_is_not_read_as_an_empty_mask(flight, tmp_path):
+    for answerer in ("rules", "learned"):
+        path = write_photo(tmp_path / "photo.png", flight.render(140)[0])
+        assert ask(path, Kind.SCENE.value, AskSettings(answerer=answerer)) == "flooded"
+    with pytest.raises(CannotAnswerError, match="unknown"):
+        ask(write_photo(tmp_path / "black.png", np.zeros((99, 99, 3), np.uint8)), "Count houses")
+    assert (
+        ask(write_photo(tmp_path / "empty.png", np.zeros((99, 99), np.uint8)), "Count houses")
+        == "0"
+    )
+    with pytest.raises(InputError, match=r"ids\.png holds the id 12"):
+        ask(write_photo(tmp_path / "ids.png", np.full((99, 99), 12, np.uint8)), "Count houses")
