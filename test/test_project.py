@@ -10,10 +10,13 @@ import cv2
 import pytest
 import yaml
 
+from floodscout import load_task
+from floodscout_core.classes import FLOODNET
 from floodscout_core.schema import NodeSettings
 from floodscout_ground.settings import StationSettings
 from floodscout_link.settings import DownlinkSettings
 from link_sim.settings import LinkSettings
+from masks import street
 from scenes import ROOT, read_results, write_video
 from semantic_extractor.settings import ExtractorSettings
 from ttr_segmentation.settings import SegmenterSettings
@@ -108,7 +111,16 @@ def test_the_documented_python_runs(flight, tmp_path, monkeypatch, capsys):
     ):
         exec(code, {})
     assert len(read_results(tmp_path / "results")[2]) == 3
-    assert re.search(r"0\.08 s: \d+% water", capsys.readouterr().out)
+    printed = capsys.readouterr().out
+    assert re.search(r"0\.08 s: \d+% water", printed)
+    assert "sent ids [  7 255], label 1" in printed
+
+
+def test_the_documented_class_filter_loads(tmp_path):
+    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/tasks.md").read_text(), re.DOTALL)
+    (tmp_path / "mine.yaml").write_text(text)
+    task = load_task(tmp_path / "mine.yaml").apply(street(), FLOODNET).task
+    assert (task.name, task.preserves) == ("rescue", (1, 3, 4, 5, 6, 7))
 
 
 @pytest.mark.parametrize(

@@ -222,7 +222,7 @@ def test_a_task_answers_only_from_what_it_preserves():
         with pytest.raises(CannotAnswerError, match="'map' does not preserve the class 'dry buil"):
             says(made, Kind.BUILDINGS.value, answerer=answerer)
     with pytest.raises(CannotAnswerError, match="'vqa-learned' does not preserve"):
-        says(load_task("vqa-learned").apply(street(), FLOODNET), "Count houses", answerer="rules")
+        says(load_task("vqa-learned").apply(street(), FLOODNET), "Road status", answerer="rules")
     with pytest.raises(CannotAnswerError, match="no class 'flooded building'"):
         says(TaskMask(mask=street() * 0, classes=WATER_OR_LAND), Kind.SCENE.value)
 

@@ -144,7 +144,7 @@ def test_task_files_as_people_save_them(tmp_path, content):
         ("keep: water\nmerge:\n  wet: water", "'water' is listed twice"),
         ("keep: water\nmax_side: 1.024", "whole number"),
         ("keep: water\nmax_side: 1,000", "whole number"),
-        ("keep:\n\t- water", "line 2 .*indent with spaces"),
+        ("keep:\n\t- water", "line 2 .*plain spaces"),
         ("keep: &a [*a]", "plain text"),
         ("keep: water\nmerge: [grass]", "merge must be"),
         ("keep: water\nname: a/b", "cannot name a task"),

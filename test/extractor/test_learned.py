@@ -102,6 +102,7 @@ def test_the_downstream_loss_decides_what_is_kept_and_sparsity_how_much(tmp_path
     assert shares[0] > 0.3 > shares[1] > shares[2] == 0
     assert ponds == (1, 1, 0)
     assert trained(sparsity_weight=0.3, task_weight=0.0) == (0, 0)
+    assert trained(sparsity_weight=300.0, preserve="Water") == (pytest.approx(36 / 256 / 2), 1)
 
 
 def test_speckle_fools_the_papers_loss_and_not_ours():
@@ -149,6 +150,7 @@ def test_a_bad_dataset_is_named(tmp_path, examples, cause):
         ({"format_version": "2"}, "upgrade"),
         ({"predictor": "paper"}, "do not fit"),
         ({"max_side": "0"}, "damaged"),
+        ({"preserves": "[10]"}, "damaged"),
         ({"classes": "[]"}, "damaged"),
         ({"ground": "[]"}, "damaged"),
         ({"ground": json.dumps({"job": "damage", "arguments": {"x": 1}})}, "damaged"),
@@ -178,7 +180,8 @@ def test_task_files_of_format_version_1_still_filter_and_answer():
 
 def test_the_documented_recipes_made_the_shipped_tasks():
     damage = TaskRecipe(name="damage", job="damage", max_side=96, steps=1500, corner_weight=3.0)
-    for recipe in (TaskRecipe(name="vqa-learned"), damage):
+    vqa = TaskRecipe(name="vqa-learned", preserve="flooded building, dry building")
+    for recipe in (vqa, damage):
         facts = load_task(recipe.name).training
         assert facts == vars(recipe) | {
             "steps_done": recipe.steps,

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import cv2
@@ -43,6 +44,18 @@ def find_class(classes: ClassTable, name: str) -> int | None:
     """Whatever its case, spaces, hyphens and underscores."""
     names = [heading(each) for each in classes.names]
     return names.index(heading(name)) if heading(name) in names else None
+
+
+def class_ids(task: str, classes: ClassTable, names: Sequence[str]) -> list[int]:
+    ids = []
+    for name in names:
+        if (index := find_class(classes, name)) is None:
+            raise InputError(
+                f"the task {task} needs the class {name!r}, and the mask has "
+                f"{', '.join(classes.names)}: use a task that names those, or the task none"
+            )
+        ids.append(index)
+    return ids
 
 
 def check_ids(mask: Mask, classes: ClassTable, *, name: str = "a mask") -> None:
@@ -100,10 +113,12 @@ class ClassFilter(Filter):
 
     def _plan(self, classes: ClassTable) -> tuple[NDArray[np.uint8], ClassTable]:
         targets, entries = np.full(256, UNKNOWN, np.uint8), list(classes.classes)
-        kept = range(len(classes)) if self.keep is None else self._ids(self.keep, classes)
+        kept = (
+            range(len(classes)) if self.keep is None else class_ids(self.name, classes, self.keep)
+        )
         targets[kept] = kept
         for name, members in self.merge.items():
-            ids = self._ids(members, classes)
+            ids = class_ids(self.name, classes, members)
             if len({entries[index].is_water for index in ids}) > 1:
                 raise InputError(
                     f"the task {self.name} merges water with land in {name!r}: give each a group, "
@@ -118,12 +133,3 @@ class ClassFilter(Filter):
             first = ids[0] if first is None else first
             targets[ids], entries[first] = first, replace(entries[first], name=name)
         return targets, ClassTable(tuple(entries))
-
-    def _ids(self, names: tuple[str, ...], classes: ClassTable) -> list[int]:
-        ids = [find_class(classes, name) for name in names]
-        if missing := [name for name, index in zip(names, ids, strict=True) if index is None]:
-            raise InputError(
-                f"the task {self.name} needs the class {missing[0]!r}, and the mask has "
-                f"{', '.join(classes.names)}: use a task that names those, or the task none"
-            )
-        return [index for index in ids if index is not None]

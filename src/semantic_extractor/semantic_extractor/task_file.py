@@ -28,7 +28,7 @@ def read_class_filter(path: Path) -> ClassFilter:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
-            f"{path}, line {line} is not YAML ({error.problem}): indent with spaces, and start a "
+            f"{path}, line {line} is not YAML ({error.problem}): use plain spaces, and start a "
             "remark with #"
         ) from error
     except RecursionError as error:

@@ -10,6 +10,7 @@ from semantic_extractor.answering.evidence import (
     check_classes,
     check_open_water,
     find_gap,
+    missing_class,
     stands_despite_gaps,
 )
 from semantic_extractor.answering.questions import CannotAnswerError, Question
@@ -38,16 +39,17 @@ def answer(
 ) -> str:
     """Raises CannotAnswerError. `task` has a ground model to use in place of the shipped one.
 
-    `auto` takes the rules, which err less, unless only a learned model can read the mask.
+    `auto` takes the rules, unless only a learned filter's own model can read its mask.
     """
     classes, job = seen.classes or FLOODNET, question.job
     check_ids(seen.mask, classes)
     own_name = task.name if task else SHIPPED_MODELS[job]
-    is_own = bool(seen.task and seen.task.name == own_name and not seen.task.preserves)
+    is_own = bool(seen.task and seen.task.name == own_name)
+    needs_own = is_own and bool(missing_class(seen, classes, question.kind))
     gap, found = find_gap(seen), None
     if answerer == "rules" and job == "damage":
         raise InputError("no rule grades damage: leave the answerer out")
-    if answerer == "rules" or (answerer == "auto" and job == "vqa" and not (is_own or task)):
+    if answerer == "rules" or (answerer == "auto" and job == "vqa" and not (needs_own or task)):
         check_classes(seen, classes, question.kind)
         found = Survey(seen.mask, classes).answer(question.kind)
         gap = None if stands_despite_gaps(question, found) else gap

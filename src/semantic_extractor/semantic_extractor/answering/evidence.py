@@ -58,17 +58,20 @@ def check_classes(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
             "cannot answer: the mask's description has not arrived, so what it leaves out is not "
             "known; ask again when it has"
         )
-    for name in _NEEDS[kind]:
-        index = find_class(classes, name)
-        if seen.task and index not in seen.task.preserves:
-            raise CannotAnswerError(
-                f"cannot answer: the task {seen.task.name!r} does not preserve the class {name!r}; "
-                "ask of a photo, or of a mask from the task vqa"
-            )
-        if index is None:
-            raise CannotAnswerError(
-                f"cannot answer: the mask has no class {name!r}; use a model of FloodNet's classes"
-            )
+    if (name := missing_class(seen, classes, kind)) and seen.task:
+        raise CannotAnswerError(
+            f"cannot answer: the task {seen.task.name!r} does not preserve the class {name!r}; "
+            "ask of a photo, or of a mask from the task vqa"
+        )
+    if name:
+        raise CannotAnswerError(
+            f"cannot answer: the mask has no class {name!r}; use a model of FloodNet's classes"
+        )
+
+
+def missing_class(seen: TaskMask, classes: ClassTable, kind: Kind) -> str | None:
+    held = seen.task.preserves if seen.task else range(len(classes))
+    return next((name for name in _NEEDS[kind] if find_class(classes, name) not in held), None)
 
 
 def find_gap(seen: TaskMask) -> str | None:

@@ -50,13 +50,15 @@ def network_input(picture: NDArray[np.uint8], classes: ClassTable, max_side: int
 
 @dataclass(kw_only=True, eq=False)
 class LearnedTask(Filter):
-    """It promises no class, so only its own ground model can read what it keeps."""
+    """Beyond the classes that it preserves, only its own ground model can read what it keeps."""
 
     name: str
     classes: ClassTable
     max_side: int
     predictor: Predictor | None
     """None keeps every pixel, as a baseline."""
+    preserves: tuple[int, ...] = ()
+    """Kept whatever the predictor says."""
     ground_spec: dict[str, Any] | None = None
     """None if the ground model is the user's own."""
     training: dict[str, Any] = field(default_factory=dict)
@@ -64,7 +66,7 @@ class LearnedTask(Filter):
 
     @property
     def job(self) -> str | None:
-        return self.ground_spec and self.ground_spec["job"]
+        return self.ground_spec["job"] if self.ground_spec else None
 
     @property
     def takes_photos(self) -> bool:
@@ -83,7 +85,9 @@ class LearnedTask(Filter):
         if not self.predictor:
             return cells, classes, tuple(range(len(classes)))
         is_kept = self.predictor(self.planes(cells))[0, 0].numpy() > 0
-        return np.where(is_kept, cells, np.uint8(UNKNOWN)), classes, ()
+        for index in self.preserves:
+            is_kept |= cells == index
+        return np.where(is_kept, cells, np.uint8(UNKNOWN)), classes, self.preserves
 
     def planes(self, picture: NDArray[np.uint8]) -> Tensor:
         """What its networks take: (1, classes, H, W), with no plane for what is unknown."""
@@ -140,7 +144,8 @@ def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
         "name": task.name,
         "classes": task.classes.to_json(),
         "max_side": str(task.max_side),
-        "predictor": kinds.get(type(task.predictor), "none"),  # type: ignore[arg-type]
+        "predictor": kinds.get(type(task.predictor), "none"),
+        "preserves": json.dumps(task.preserves),
         "ground": json.dumps(task.ground_spec),
         "training": json.dumps(task.training),
     }
@@ -158,6 +163,7 @@ def load_learned_task(path: Path) -> LearnedTask:
             predictor = PREDICTORS[metadata["predictor"]](classes)
             fill(predictor, _tensors(path, "predictor."), "its predictor")
             predictor.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        preserves = tuple(range(len(classes)).index(i) for i in json.loads(metadata["preserves"]))
         if spec is not None and spec["job"] not in _GROUND_MODELS:
             raise ValueError(f"a job called {spec['job']}")
         return LearnedTask(
@@ -165,6 +171,7 @@ def load_learned_task(path: Path) -> LearnedTask:
             classes=classes,
             max_side=max_side,
             predictor=predictor,
+            preserves=preserves,
             ground_spec=spec,
             training=dict(json.loads(metadata["training"])),
             path=path,

@@ -12,7 +12,7 @@ from torch.nn import functional
 from floodscout_core.classes import FLOODNET, ClassTable
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Mask, size_of
-from semantic_extractor.filters import check_ids
+from semantic_extractor.filters import check_ids, class_ids
 from semantic_extractor.learned.planes import to_planes
 from semantic_extractor.learned.predictors import PREDICTORS
 from semantic_extractor.learned.task import LearnedTask, load_learned_task, network_input, save_task
@@ -59,12 +59,14 @@ class JointTrainer(ResumableTraining):
             load_learned_task(Path(recipe.start_from)).load_ground(ground)
         self._examples, self._recipe, self._device = examples, recipe, choose_device()
         torch.manual_seed(recipe.seed)
+        preserved = [name.strip() for name in recipe.preserve.split(",") if name.strip()]
         kind = PREDICTORS.get(recipe.predictor)
         self.task = LearnedTask(
             name=recipe.name,
             classes=classes,
             max_side=recipe.max_side,
             predictor=kind(classes) if kind else None,
+            preserves=tuple(sorted(set(class_ids(recipe.name, classes, preserved)))),
             ground_spec=ground_spec,
         )
         self._ground = ground
@@ -94,7 +96,9 @@ class JointTrainer(ResumableTraining):
             if predictor:
                 whole = int(recipe.unfiltered_share * len(planes))
                 choices, kept = predictor.sample(planes[whole:], temperature)
+                is_sure = planes[whole:, list(self.task.preserves)].sum(1, keepdim=True) > 0
                 odds = choices.sigmoid() * planes[whole:].sum(1, keepdim=True)
+                odds, kept = odds.masked_fill(is_sure, 1), kept.masked_fill(is_sure, 1)
                 cost = saturation_loss(choices) + recipe.sparsity_weight * sparsity_loss(odds)
                 cost = cost + recipe.corner_weight * corner_loss(odds, planes[whole:])
                 planes = torch.cat([planes[:whole], planes[whole:] * kept])

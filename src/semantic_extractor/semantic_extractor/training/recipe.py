@@ -30,19 +30,20 @@ class FilterRecipe(Settings):
     max_side: int = option(
         128, "Masks are downscaled to this longer side.", bounds=(16, MAX_LEARNED_SIDE)
     )
+    preserve: str = option("", "Classes that the filter must keep whole, between commas.")
     task_weight: float = option(1.0, "Of the cross-entropy: the paper's w_c.", bounds=(0.0, 1e3))
     sparsity_weight: float = option(
-        0.02, "Of the share of pixels kept: the paper's w_s.", bounds=(0.0, 1e3)
+        0.05, "Of the share of pixels kept: the paper's w_s.", bounds=(0.0, 1e3)
     )
     corner_weight: float = option(
-        0.5, "Of the corners per pixel, which are what a codec pays for.", bounds=(0.0, 1e3)
+        1.0, "Of the corners per pixel, which are what a codec pays for.", bounds=(0.0, 1e3)
     )
     unfiltered_share: float = option(
         0.25,
         "Of each batch, to teach the ground model to read unfiltered masks too.",
         bounds=(0.0, 0.9),
     )
-    steps: int = option(6000, "Optimizer steps.", bounds=(1, 10_000_000))
+    steps: int = option(4000, "Optimizer steps.", bounds=(1, 10_000_000))
     batch_size: int = option(24, "Examples in a step.", bounds=(2, 1024))
     learning_rate: float = option(4e-3, "The peak learning rate.", bounds=(1e-6, 1.0))
     mixed_precision: bool = option(False, "Compute in bf16: faster for large encoders.")

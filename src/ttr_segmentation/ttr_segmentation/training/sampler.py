@@ -108,9 +108,8 @@ class Sampler:
         rng = np.random.default_rng([self._seed, step])
         nadir, oblique = self._nadir, self._oblique
         wet = partial(nadir, on_water=favour_water)
-        kinds = [nadir, oblique, self._dry, wet, oblique, nadir, oblique, wet]
-        if self._only:
-            kinds = [nadir, wet]
+        mixed = (nadir, oblique, self._dry, wet, oblique, nadir, oblique, wet)
+        kinds = (nadir, wet) if self._only else mixed
         crops = [kinds[(step * size + index) % len(kinds)](rng) for index in range(size)]
         images = [_vary_camera(rng, image) for image, _ in crops]
         return np.stack(images), np.stack([label for _, label in crops])
