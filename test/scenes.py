@@ -101,7 +101,11 @@ def write_questions(path, names):
         ("Is the entire road non flooded?", "No"),
     ]
     entries = [
-        {"Image_ID": f"{name}.JPG", "Question": question, "Ground_Truth": answer}
+        {
+            "Image_ID": f"{name}.JPG",
+            "Question": question,
+            "Ground_Truth": 5 if answer == 4 and name > 1 else answer,
+        }
         for name in names
         for question, answer in asked
     ]

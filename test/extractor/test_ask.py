@@ -42,6 +42,9 @@ REWORDINGS = {
         "How many buildings can be seen in the image?",
         "how many houses are there",
         "Count the buildings.",
+        "Roughly how many buildings are located in the provided image?",
+        "Can you count the buildings for me?",
+        "Estimate the number of houses",
         "What's the total number of structures in this photo?",
         "Could you tell me how many homes you can see?",
         "building count",
@@ -54,6 +57,9 @@ REWORDINGS = {
         "Number of homes affected by the flood",
         "How many of the buildings have been inundated?",
         "How many buildings are not dry?",
+        "How many buildings appear to be flooded?",
+        "How many homes are submerged in water?",
+        "How many houses got flooded?",
     ],
     "3": [
         "How many buildings are non flooded in this image?",
@@ -61,6 +67,8 @@ REWORDINGS = {
         "How many houses aren\u2019t flooded?",
         "How many buildings have not been flooded?",
         "Count the dry houses",
+        "How many buildings weren't flooded?",
+        "How many homes are unaffected?",
         "How many unflooded buildings does the scene contain?",
     ],
     "flooded,non flooded": [
@@ -81,6 +89,10 @@ REWORDINGS = {
         "Are all of the streets flooded?",
         "Is the entire road non flooded?",
         "Is the road dry?",
+        "Is this a dry road?",
+        "Is this a flood-free street?",
+        "Is the road as a whole flooded?",
+        "Is the road flooded everywhere?",
         "Is the whole road free of water?",
         "Is the area not flooded?",
     ],
@@ -91,6 +103,10 @@ REWORDINGS = {
         "Is part of the road dry?",
         "Is this area flooded?",
         "Is there any flooding?",
+        "Does the road appear to be flooded?",
+        "Is there standing water across the road?",
+        "Is the village under water?",
+        "Are the buildings flooded?",
         "Are any buildings flooded?",
     ],
 }
@@ -126,6 +142,15 @@ def test_rewordings(question, right):
         "How many roads are flooded?",
         "Which roads are flooded?",
         "Is the road safe?",
+        "Can we get over the flooded road?",
+        "Can I remain on the flooded road?",
+        "Is there a current in the floodwater?",
+        "Is the road sign underwater?",
+        "How many rooftops are submerged?",
+        "How many photos contain buildings?",
+        "How many buildings are \U0001f525?",
+        "Which area is damaged?",
+        "Is there a flood-free spot?",
         "Will the road flood?",
         "Could the road be flooded?",
         "Is the road not entirely flooded?",
@@ -215,6 +240,67 @@ def test_nothing_is_called_dry_beside_what_may_be_a_flood(answerer):
                 says(mask, question, answerer=answerer)
 
 
+def test_the_default_task_does_not_call_houses_in_water_dry():
+    mask = street(flooded=0, dry=6)
+    mask[:160][mask[:160] != DRY_BUILDING] = WATER
+    for seen in (mask, load_task("map").apply(mask, FLOODNET)):
+        for question in ("Is the area flooded?", "Any flooded houses?", Kind.DAMAGE.value):
+            with pytest.raises(CannotAnswerError, match="stands against a dry building"):
+                says(seen, question)
+
+
+@pytest.mark.parametrize("task", ["none", "vqa", "vqa-learned"])
+@pytest.mark.parametrize("width", [20, 40, 80])
+def test_no_answerer_calls_a_road_dry_that_water_cuts(task, width):
+    mask = street(flooded=0)
+    mask[170:210, 250 : 250 + width] = FLOODED_ROAD
+    for answerer in ("auto", "learned"):
+        with contextlib.suppress(CannotAnswerError):
+            made = load_task(task).apply(mask, FLOODNET)
+            assert says(made, "Is the road dry?", answerer=answerer) == "No"
+
+
+def test_a_thin_unknown_strip_may_be_a_flooded_road():
+    mask = street(flooded=0)
+    mask[330:333] = UNKNOWN
+    for seen in (mask, load_task("roads").apply(mask, FLOODNET)):
+        with pytest.raises(CannotAnswerError, match="unknown"):
+            says(seen, "Is the road dry?")
+
+
+def test_small_houses_count_as_well_in_water_as_on_grass():
+    mask = np.full((384, 512), WATER, np.uint8)
+    for left in range(20, 480, 59):
+        mask[100:119, left : left + 19] = FLOODED_BUILDING
+    assert says(mask, Kind.FLOODED_BUILDINGS.value) == "8"
+
+
+def test_a_task_is_known_by_what_it_keeps_and_not_by_its_name(tmp_path):
+    (tmp_path / "damage.yaml").write_text("merge: {houses: [dry building, flooded building]}")
+    write_task_mask(
+        tmp_path / "a.png", load_task(tmp_path / "damage.yaml").apply(street(), FLOODNET)
+    )
+    for kind in (Kind.DAMAGE, Kind.DRY_BUILDINGS):
+        with pytest.raises(CannotAnswerError, match="does not preserve"):
+            ask(tmp_path / "a.png", kind.value, AskSettings(classes="floodnet"))
+
+
+def test_a_coarse_mask_that_is_packed_again_does_not_pass_for_a_whole_one(tmp_path):
+    source = write_photo(tmp_path / "0/a.png", street()).parent
+    for turn, options in enumerate((["--max-width", "8", "--classes", "floodnet"], []), 1):
+        assert main(["pack", str(source), "--out", str(tmp_path / f"{turn}.fslink"), *options]) == 0
+        source = tmp_path / str(turn)
+        assert main(["unpack", str(tmp_path / f"{turn}.fslink"), "--out", str(source)]) == 0
+        with pytest.raises(CannotAnswerError, match=r"8x6 cells|coarse copy"):
+            ask(source / "a.png", Kind.FLOODED_BUILDINGS.value)
+
+
+def test_a_picture_of_a_mask_is_not_segmented(tmp_path):
+    colours = np.array([entry.color_rgb for entry in FLOODNET.classes], np.uint8)[street()]
+    with pytest.raises(InputError, match="has colour"):
+        ask(write_photo(tmp_path / "colours.png", colours), Kind.BUILDINGS.value)
+
+
 def test_a_task_answers_only_from_what_it_preserves():
     made = load_task("map").apply(street(), FLOODNET)
     assert says(made, Kind.FLOODED_BUILDINGS.value) == "2"
@@ -237,6 +323,7 @@ def test_damage_rises_with_the_flooded_buildings():
     masks = [street(flooded=0), street(flooded=5, dry=0, road=FLOODED_ROAD)]
     masks.append(cv2.dilate((masks[1] == FLOODED_BUILDING).astype(np.uint8), np.ones((70, 36))))
     masks[2] = np.where(masks[2], FLOODED_BUILDING, masks[1]).astype(np.uint8)
+    assert says(load_task("map").apply(masks[2], FLOODNET), "How damaged is the area?") == "major"
     made = [load_task("damage").apply(mask, FLOODNET) for mask in masks]
     assert [says(each, "How bad is the damage?") for each in made] == [
         "superficial",

@@ -104,6 +104,8 @@ def test_a_group_that_would_mislead_is_refused(merge, cause):
 def test_an_unknown_task_lists_the_known_and_spelling_is_free():
     with pytest.raises(InputError, match=r"no task 'road'.*buildings, damage, flood-extent, map"):
         load_task("road")
+    with pytest.raises(InputError, match="no task"):
+        load_task("~nobody-here/mine.yaml")
     assert load_task("Flood_Extent").name == "flood-extent"
 
 
@@ -149,6 +151,7 @@ def test_task_files_as_people_save_them(tmp_path, content):
         ("keep: water\nmerge: [grass]", "merge must be"),
         ("keep: water\nname: a/b", "cannot name a task"),
         ("keep: " + "[" * 5000, "nested too deeply"),
+        ('keep: "\\U99999999"', "backslash"),
         ("#" * 70_000, "over 64 kB"),
     ],
     ids=lambda value: value[:20],

@@ -105,6 +105,16 @@ def test_the_downstream_loss_decides_what_is_kept_and_sparsity_how_much(tmp_path
     assert trained(sparsity_weight=300.0, preserve="Water") == (pytest.approx(36 / 256 / 2), 1)
 
 
+def test_a_module_may_flatten_its_features_with_view(tmp_path):
+    class Flattening(nn.Conv2d):
+        def forward(self, planes):
+            return super().forward(planes).view(len(planes), -1)
+
+    recipe = dataclasses.replace(QUICK, steps=2)
+    task = load_task(train_task(Flattening(10, 2, 15), has_water(), tmp_path, recipe))
+    assert task.load_ground(Flattening(10, 2, 15))(task.planes(has_water()[0][0])).shape == (1, 8)
+
+
 def test_speckle_fools_the_papers_loss_and_not_ours():
     mask, rng = blobs(128, 96, side=20), np.random.default_rng(0)
     keeps = [np.ones(mask.shape, bool), mask == WATER, rng.random(mask.shape) < 0.1]
@@ -124,6 +134,8 @@ def test_a_resumed_run_ends_on_the_same_weights(tmp_path):
     stopped.save()
     paths = [train_task(small_ground(), has_water(), tmp_path / name, recipe) for name in "ab"]
     torch.testing.assert_close(*map(safetensors.torch.load_file, paths), rtol=0, atol=0)
+    with pytest.raises(InputError, match="a finished run"):
+        train_task(small_ground(), has_water()[::-1], tmp_path / "a", recipe)
     with pytest.raises(InputError, match="started with steps 12, not 150"):
         train_task(small_ground(), has_water(), tmp_path / "a", QUICK)
 
@@ -135,6 +147,7 @@ def test_a_resumed_run_ends_on_the_same_weights(tmp_path):
         ([(street() + 20, 0)], "example 0 holds the id 29"),
         ([(street().astype(float), 0)], "example 0 must be a uint8"),
         ([(street(), "wet")], "label of example 0"),
+        ([(street(), 0, "a.png")], "example 0 has 3 parts"),
         ([(street(), 2)], "one logit for each label"),
     ],
 )
@@ -180,7 +193,9 @@ def test_task_files_of_format_version_1_still_filter_and_answer():
 
 def test_the_documented_recipes_made_the_shipped_tasks():
     damage = TaskRecipe(name="damage", job="damage", max_side=96, steps=1500, corner_weight=3.0)
-    vqa = TaskRecipe(name="vqa-learned", preserve="flooded building, dry building")
+    vqa = TaskRecipe(
+        name="vqa-learned", preserve="flooded building, dry building", witness="flooded road"
+    )
     for recipe in (vqa, damage):
         facts = load_task(recipe.name).training
         assert facts == vars(recipe) | {
@@ -240,7 +255,7 @@ def test_the_papers_configuration_trains_on_train_alone_and_is_scored(
     assert (main(command), main(command)) == (0, 2)
     report = json.loads((tmp_path / "report/report.json").read_text())
     rows = {(row["models"], row["input"], row["answerer"]): row for row in report["questions"]}
-    assert rows["", "none", "question alone"]["error %"] == [0, 0, 0]
+    assert rows["", "none", "question alone"]["error %"][0] == 33.3
     assert rows["shipped", "class filter roads, at 256", "rules"]["refused"] >= 4
     assert (
         rows["runs", "photo, as JPEG", "photo"]["bytes"]

@@ -40,15 +40,12 @@ def test_floodnets_supervised_release_and_its_extra_photos(tmp_path):
     assert [path.name for path in unlabelled_photos(tmp_path)] == ["77.JPG"]
 
 
-def test_floodnets_challenge_is_split_by_name_without_a_list(tmp_path):
-    for name in range(6000, 6200):
-        folder = tmp_path / "floodnet/Train/Labeled" / ("Flooded", "Non-Flooded")[name % 2]
-        for path in (folder / f"image/{name}.jpg", folder / f"mask/{name}_lab.png"):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
-    parts = [names(tmp_path, "floodnet", split) for split in SPLITS]
-    assert len({name for part in parts for name in part}) == sum(map(len, parts)) == 200
-    assert list(map(len, parts)) == pytest.approx([120, 40, 40], abs=15)
+def test_a_list_of_splits_is_never_made_up_or_passed_over(data):
+    write_published(data / "floodnet")
+    assert names(data, "floodnet", "test") == ["4", "5"]
+    (data / "flood_oblique/splits.csv").unlink()
+    with pytest.raises(InputError, match=r"splits\.csv is missing"):
+        names(data, "flood_oblique", "train")
 
 
 def test_floodnets_larger_photos_are_cut_to_their_masks(tmp_path):

@@ -6,6 +6,8 @@ import pytest
 from ament_index_python import get_package_share_directory
 from diagnostic_msgs.msg import DiagnosticStatus
 from floodscout_msgs.msg import ClassTable, ExtractorStats, Motion, Packet, Reception, TaskMask
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.time import Time
@@ -21,7 +23,9 @@ from floodscout_core.ros.messages import (
     image_message,
     mask_from_message,
 )
-from floodscout_core.ros.task_masks import task_mask_from_message
+from floodscout_core.ros.task_masks import task_mask_from_message, task_mask_message
+from floodscout_core.task_mask import UNHEARD_TASK, Rectangle, Task
+from floodscout_core.task_mask import TaskMask as Described
 from floodscout_link.cost import link_bytes
 from floodscout_link.packets import Part, parse
 from floodscout_link.seal import Seal
@@ -146,6 +150,36 @@ def test_bad_input_is_counted_and_a_bad_task_is_refused_in_flight(peer, tmp_path
             )
         )
     assert peer.interrupt() == 0 and "Traceback" not in peer.log()
+
+
+def test_a_failed_configure_leaves_nothing_behind(peer):
+    peer.start_node(NODE, NODE, "autostart:=false", "source:=camera", "task:=nope")
+
+    def changes(transition):
+        return peer.call(
+            ChangeState, "change_state", NODE, transition=Transition(id=transition)
+        ).success
+
+    assert not changes(Transition.TRANSITION_CONFIGURE)
+    wanted = [
+        Parameter(n, value=v).to_parameter_msg() for n, v in (("source", "mask"), ("task", "map"))
+    ]
+    assert all(
+        r.successful
+        for r in peer.call(SetParameters, "set_parameters", NODE, parameters=wanted).results
+    )
+    for step in ("CONFIGURE", "ACTIVATE", "DEACTIVATE", "CLEANUP", "CONFIGURE", "ACTIVATE"):
+        assert changes(getattr(Transition, f"TRANSITION_{step}"))
+    assert peer.log().count("segmentation/mask for the task map") == 2
+
+
+@pytest.mark.parametrize("task", [None, UNHEARD_TASK, Task(name="a", preserves=(1,), weights="0f")])
+def test_a_message_says_all_that_a_file_does(task):
+    made = Described(
+        mask=street(), task=task, lost=(Rectangle(0, 9, 512, 3),), coarse_grid=(64, 48)
+    )
+    back = task_mask_from_message(task_mask_message(made, Header()))
+    assert (back.task, back.lost, back.coarse_grid) == (task, made.lost, (64, 48))
 
 
 def test_it_takes_a_camera_with_a_pspnet_of_its_own(peer, flight, tmp_path):

@@ -19,6 +19,8 @@ class Task:
     preserves: tuple[int, ...]
     saw_all: bool = False
     """The filter was given the whole picture, so its 255s are ground that it saw and left out."""
+    weights: str = ""
+    """A learned filter's fingerprint, by which its own ground model knows its masks."""
 
 
 UNHEARD_TASK = Task(name="", preserves=())
@@ -44,10 +46,10 @@ class TaskMask:
     """Set if some of it arrived in less detail than the drone had."""
 
     def task_if_resent(self) -> Task | None:
-        """A link carries no earlier losses, and their 255s must not pass for the filter's."""
-        if self.task and (self.lost or self.coarse_grid):
-            return replace(self.task, saw_all=False)
-        return self.task
+        """A link carries no earlier losses, and the mask must not then pass for a whole one."""
+        if self.coarse_grid:  # small things of any class may have vanished
+            return Task(name=self.task.name if self.task else "coarse copy", preserves=())
+        return replace(self.task, saw_all=False) if self.task and self.lost else self.task
 
 
 def rectangles(region: NDArray[np.bool_]) -> tuple[Rectangle, ...]:

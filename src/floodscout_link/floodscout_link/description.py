@@ -40,7 +40,8 @@ class Description:
     def to_dict(self) -> dict[str, Any]:
         parts = {
             "classes": self.classes and self.classes.to_list(),
-            "task": self.task and {k: v for k, v in asdict(self.task).items() if v is not False},
+            "task": self.task
+            and {k: v for k, v in asdict(self.task).items() if v not in (False, "") or k == "name"},
             "camera": self.camera and asdict(self.camera),
         }
         return {name: part for name, part in parts.items() if part}
@@ -52,9 +53,13 @@ class Description:
         if "classes" in parts:
             classes = ClassTable.from_list(parts["classes"])
         if "task" in parts:
-            preserves = tuple(bytes(list(parts["task"]["preserves"])))
-            saw_all = dict(parts["task"]).get("saw_all") is True
-            task = Task(name=str(parts["task"]["name"]), preserves=preserves, saw_all=saw_all)
+            facts = dict(parts["task"])
+            task = Task(
+                name=str(facts["name"]),
+                preserves=tuple(bytes(list(facts["preserves"]))),
+                saw_all=facts.get("saw_all") is True,
+                weights=str(facts.get("weights", "")),
+            )
         if "camera" in parts:
             lens = parts["camera"]
             (fx, fy), (cx, cy) = map(float, lens["focal_px"]), map(float, lens["centre_px"])

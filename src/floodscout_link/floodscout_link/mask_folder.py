@@ -46,8 +46,10 @@ class MaskFolder:
             self.classes = _read_table(summary)
 
     def read(self, path: Path) -> TaskMask:
-        """The table that a file carries yields only to one that was named."""
+        """A task's own table always holds, since its groups give ids new meanings."""
         found = read_task_mask(path)
+        if found.task and found.classes:
+            return found
         return replace(found, classes=self.classes or found.classes)
 
     def read_to_send(self, path: Path) -> tuple[Mask, Description | None]:

@@ -16,6 +16,17 @@ uint8[] preserves
 # The filter was given the whole picture, so its 255s are ground that it saw and left out.
 bool saw_all
 
+# A learned filter's fingerprint, by which its own ground model knows its masks.
+string weights
+
+# The task and the class table have not arrived yet, so nothing is known to be preserved.
+bool description_lost
+
+# Set if some of it arrived in less detail than the drone had: the coarsest grid. Small things of
+# any class may then be missing, and 255 may hide anything.
+uint16 coarse_width
+uint16 coarse_height
+
 # What did not arrive, in the mask's pixels.
 sensor_msgs/RegionOfInterest[] lost
 

@@ -1,7 +1,6 @@
 """What every task's filter does, and the plain filter that goes by class."""
 
 import abc
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -31,13 +30,9 @@ def downscale(mask: Mask, classes: ClassTable, max_side: int) -> Mask:
     return coarsen(np.ascontiguousarray(mask), grid, kinds_of(classes), least_wet=0.0)
 
 
-def could_hide_a_building(region: NDArray[np.bool_]) -> bool:
-    """Thin rims and specks cannot, unless they are much of the picture."""
-    area = np.count_nonzero(region)
-    if not area or area > region.size / 10:
-        return bool(area)
-    side = math.ceil(math.sqrt(SMALLEST_BUILDING * region.size))
-    return bool(cv2.erode(region.view(np.uint8), np.ones((side, side), np.uint8)).any())
+def has_unknown(mask: Mask) -> bool:
+    """Enough to hide a building, or a stretch of flooded road."""
+    return np.count_nonzero(mask == UNKNOWN) >= SMALLEST_BUILDING * mask.size
 
 
 def find_class(classes: ClassTable, name: str) -> int | None:
@@ -73,6 +68,7 @@ def check_ids(mask: Mask, classes: ClassTable, *, name: str = "a mask") -> None:
 class Filter(abc.ABC):
     name: str
     max_side: int
+    weights = ""
 
     @abc.abstractmethod
     def check(self, classes: ClassTable) -> None:
@@ -88,8 +84,8 @@ class Filter(abc.ABC):
         check_ids(mask, classes)
         cells = downscale(mask, classes, self.max_side)
         kept, table, preserves = self.select(cells, classes)
-        saw_all = not could_hide_a_building(cells == UNKNOWN)
-        task = Task(name=self.name, preserves=preserves, saw_all=saw_all)
+        saw_all = not has_unknown(cells)
+        task = Task(name=self.name, preserves=preserves, saw_all=saw_all, weights=self.weights)
         return TaskMask(mask=kept, classes=table, task=task)
 
 

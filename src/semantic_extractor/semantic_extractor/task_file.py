@@ -35,6 +35,8 @@ def read_class_filter(path: Path) -> ClassFilter:
         raise InputError(f"{path} is nested too deeply: give lists of class names") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except (OverflowError, ValueError) as error:
+        raise InputError(f"{path} has a backslash code that is no letter: take it out") from error
 
 
 def _class_filter(root: yaml.Node | None, stem: str) -> ClassFilter:

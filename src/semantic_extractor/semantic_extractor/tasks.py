@@ -1,5 +1,6 @@
 """Tasks by name or by file."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ def load_task(name_or_file: str | Path) -> "ClassFilter | LearnedTask":
     """Only a learned task loads torch."""
     shipped, text = shipped_tasks(), str(name_or_file)
     by_name = {heading(name): path for name, path in shipped.items()}
-    path = Path(text).expanduser()
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib raises for an unknown user)
     if not set(text) & set("./"):
         path = by_name.get(heading(text), path)
     if not path.is_file():

@@ -38,8 +38,8 @@ def question_rows(
                 questions.get(scene.name, []),
             )
             sizes.append(arrival.size_bytes)
-            for name, task in feed.readers.items():
-                tallies[name].append(_tally(asked, partial(reply, arrival, task=task)))
+            for name, reader in feed.readers.items():
+                tallies[name].append(_tally(asked, partial(reply, arrival, reader)))
         head = {"input": feed.name, "bytes": round(np.mean(sizes))}
         if not feed.readers:
             yield head | {"answerer": None}
@@ -76,6 +76,12 @@ def _question_scores(photos: list[Counts]) -> Row:
     total = np.sum(photos, (0, 1))
     rows = {"error %": slice(None)} | {name: slice(n, n + 1) for n, name in enumerate(TYPES)}
     scores = {name: _with_interval(photos, partial(error, part)) for name, part in rows.items()}
+    for name, part in rows.items():
+        # Resampling finds no spread where all are right or all wrong. Wilson's interval does.
+        if (score := scores[name][0]) in (0, 100):
+            count = sum(bool(each[part, _ASKED].any()) for each in photos)
+            reach = round(100 * 1.96**2 / (count + 1.96**2), 1)
+            scores[name] = [score, 100 - reach, 100] if score else [score, 0, reach]
     return {"asked": int(total[_ASKED]), "refused": int(total[_REFUSED])} | scores
 
 
@@ -85,8 +91,8 @@ def damage_rows(feeds: list[Feed], graded: list[Graded]) -> Iterator[Row]:
         head = {"input": feed.name, "bytes": round(np.mean([a.size_bytes for a in arrivals]))}
         if not feed.readers:
             yield head | {"classifier": None}
-        for name, task in feed.readers.items():
-            given = [reply(arrival, Question(Kind.DAMAGE), task) for arrival in arrivals]
+        for name, reader in feed.readers.items():
+            given = [reply(arrival, reader, Question(Kind.DAMAGE)) for arrival in arrivals]
             yield head | {"classifier": name} | _damage_scores(graded, given)
 
 
@@ -105,7 +111,8 @@ def _damage_scores(graded: list[Graded], given: list[str | None]) -> Row:
     photos = list(by_photo.values())
 
     def balanced(counts: Counts) -> float:
-        return float(np.mean([right / asked for right, asked in counts if asked]))
+        right, asked = counts[np.sum(photos, 0)[:, 1] > 0].T
+        return float(np.mean(right / asked)) if asked.all() else np.nan
 
     recalls = zip(DAMAGE_LEVELS, np.sum(photos, 0).tolist(), strict=True)
     return {

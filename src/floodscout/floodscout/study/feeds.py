@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,13 +12,11 @@ from floodscout_core.classes import ClassTable
 from floodscout_core.frame import Image, Mask
 from floodscout_core.task_mask import TaskMask
 from floodscout_link.cost import decoded, exact_packets
-from semantic_extractor.answering.answer import answer
 from semantic_extractor.answering.questions import CannotAnswerError, Question
 from semantic_extractor.filters import ClassFilter, Filter
 from semantic_extractor.learned.task import LearnedTask, network_input
 from semantic_extractor.training.scenes import Scene
 
-RULES = "rules"
 _JPEG_QUALITY = 75
 
 
@@ -27,24 +26,31 @@ class Arrival:
     size_bytes: int
 
 
+Reader = Callable[[Any, Question], str]
+"""Answers from what was seen, or raises CannotAnswerError."""
+
+
 @dataclass(frozen=True)
 class Feed:
-    """An input, and who reads it: the rules, or the ground models of learned tasks."""
+    """An input, and who reads it."""
 
     name: str
     send: Callable[[Scene], Arrival]
-    readers: dict[str, LearnedTask | None]
+    readers: dict[str, Reader]
 
 
-def reply(arrival: Arrival, question: Question, task: LearnedTask | None) -> str | None:
-    """As `floodscout ask` would give it. None for a refusal."""
+def reply(arrival: Arrival, reader: Reader, question: Question) -> str | None:
+    """None for a refusal."""
     try:
-        if isinstance(arrival.seen, TaskMask):
-            return answer(arrival.seen, question, answerer="learned" if task else RULES, task=task)
-        assert task
-        return question.reply(task.answer(arrival.seen, question, is_filtered=False))
+        return reader(arrival.seen, question)
     except CannotAnswerError:
         return None
+
+
+def _bare_network(task: LearnedTask, seen: TaskMask | Image, question: Question) -> str:
+    """As in the paper, with none of the checks of `floodscout ask`."""
+    picture = seen.mask if isinstance(seen, TaskMask) else seen
+    return question.reply(task.answer(picture, question, is_filtered=True))
 
 
 def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Arrival:
@@ -62,7 +68,7 @@ def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scen
 
 
 def plain_feeds(
-    classes: ClassTable, readers: dict[str, LearnedTask | None], sides: tuple[int, ...]
+    classes: ClassTable, readers: dict[str, Reader], sides: tuple[int, ...]
 ) -> list[Feed]:
     """With no filter: the photo, the true mask, and the predicted mask at several sizes."""
     feeds = [
@@ -77,16 +83,17 @@ def plain_feeds(
     return feeds
 
 
-def filter_feed(task: Filter, classes: ClassTable, readers: dict[str, LearnedTask | None]) -> Feed:
+def filter_feed(task: Filter, classes: ClassTable, readers: dict[str, Reader]) -> Feed:
     kind = "class" if isinstance(task, ClassFilter) else "learned"
     name = f"{kind} filter {task.name}, at {task.max_side}"
     return Feed(name, partial(send_mask, "predicted", classes, task), readers)
 
 
-def own_feed(task: LearnedTask) -> Feed:
+def own_feed(task: LearnedTask, name: str) -> Feed:
     """What a task was trained on."""
-    source, readers = task.training["source"], {task.name: task}
+    source = task.training["source"]
+    readers: dict[str, Reader] = {name: partial(_bare_network, task)}
     if source == "photo":
-        return Feed("photo, as JPEG", partial(send_photo, task.classes, task.max_side), {**readers})
-    name = "filtered mask" if task.predictor else {"truth": "true"}.get(source, source) + " mask"
-    return Feed(name, partial(send_mask, source, task.classes, task), {**readers})
+        return Feed("photo, as JPEG", partial(send_photo, task.classes, task.max_side), readers)
+    kind = "filtered mask" if task.predictor else {"truth": "true"}.get(source, source) + " mask"
+    return Feed(kind, partial(send_mask, source, task.classes, task), readers)

@@ -1,14 +1,15 @@
 """A segmenter with the tasks that go with it, and the inputs that they are tried on."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import safetensors
 
-from floodscout.study.feeds import RULES, Feed, filter_feed, own_feed, plain_feeds
+from floodscout.study.feeds import Feed, Reader, filter_feed, own_feed, plain_feeds
 from floodscout_core.classes import RESCUENET
 from floodscout_core.errors import InputError
-from semantic_extractor.answering.answer import SHIPPED_MODELS, load_ground_task
+from semantic_extractor.answering.answer import SHIPPED_MODELS, answer, load_ground_task
 from semantic_extractor.filters import ClassFilter, Filter
 from semantic_extractor.learned import task as learned
 from semantic_extractor.learned.task import LearnedTask
@@ -39,22 +40,21 @@ class Lineup:
 def shipped_lineup(model: str) -> Lineup:
     segmenter = Segmenter(SegmenterSettings(model=model, reuse="off"))
     vqa, damage = map(load_ground_task, SHIPPED_MODELS.values())
-    classes, rules = segmenter.classes, {RULES: None}
+    classes = segmenter.classes
     vqa.check(classes)
     filters = {n: load_task(n) for n in ("vqa", "map", "buildings", "roads", "flood-extent")}
-    both: dict[str, LearnedTask | None] = {**rules, "learned": vqa}
-    graders: dict[str, LearnedTask | None] = {"learned": damage}
+    both: dict[str, Reader] = {
+        name: partial(answer, answerer=name) for name in ("rules", "learned")
+    }
+    rules, graders = ({name: both[name]} for name in both)
     flooded = ClassFilter(
         name="flooded buildings", keep=("flooded building",), max_side=damage.max_side
     )
     feeds = {
         "vqa": [
             *plain_feeds(classes, both, (256, 128, 96, 64, 32)),
-            *(
-                filter_feed(f, classes, both if n == "vqa" else {**rules})
-                for n, f in filters.items()
-            ),
-            filter_feed(vqa, classes, {"learned": vqa}),
+            *(filter_feed(f, classes, both if n == "vqa" else rules) for n, f in filters.items()),
+            filter_feed(vqa, classes, {"auto": answer, **graders}),
         ],
         "damage": [
             *plain_feeds(classes, graders, (damage.max_side, 32)),
@@ -83,8 +83,12 @@ def trained_lineup(runs: Path) -> Lineup:
             f"{runs} holds {len(files[weights.FORMAT])} segmenters and {len(tasks)} tasks: give a "
             "folder of runs from train-task, with at most one from train"
         )
-    model = str(next(iter(files[weights.FORMAT]), "default"))
-    segmenter = Segmenter(SegmenterSettings(model=model, reuse="off"))
+    models = set(map(str, files[weights.FORMAT])) or {
+        task.training["model"] for task in tasks if task.training["source"] == "predicted"
+    }
+    if len(models) > 1:
+        raise InputError(f"the tasks in {runs} are of several segmenters: give each its own folder")
+    segmenter = Segmenter(SegmenterSettings(model=next(iter(models), "default"), reuse="off"))
     tasks.sort(key=lambda task: (bool(task.predictor), _SOURCES.index(task.training["source"])))
     for task in tasks:
         task.check(segmenter.classes)
@@ -93,5 +97,13 @@ def trained_lineup(runs: Path) -> Lineup:
         segmenter=segmenter,
         learned=tasks,
         filters=[],
-        feeds={job: [own_feed(t) for t in tasks if t.job == job] for job in SHIPPED_MODELS},
+        feeds={
+            job: [own_feed(t, _label(t)) for t in tasks if t.job == job] for job in SHIPPED_MODELS
+        },
     )
+
+
+def _label(task: LearnedTask) -> str:
+    assert task.path
+    is_finished = task.training["steps_done"] == task.training["steps"]
+    return task.path.parent.name + ("" if is_finished else ", unfinished")

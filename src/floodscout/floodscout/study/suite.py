@@ -105,6 +105,10 @@ class _Study:
             self._graded_datasets.add(dataset)
             extend("damage", [errors.majority_row(graded)], models="", dataset=dataset)
         extend("damage", errors.damage_rows(lineup.feeds["damage"], graded), dataset=dataset)
+        if lineup.filters:  # a drone gives them whole frames
+            whole = grade(scenes, self._data, dataset, self._split, sides=(1.0,))
+            own = lineup.feeds["damage"][-1:]
+            extend("damage", errors.damage_rows(own, whole), dataset=f"{dataset}, uncropped")
         for task in lineup.learned:
             if task.predictor:
                 pictures = scenes if task.job == "vqa" else [each.scene for each in graded]

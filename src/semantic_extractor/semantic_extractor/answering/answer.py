@@ -3,19 +3,22 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from floodscout_core.classes import FLOODNET
+import numpy as np
+
+from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable
 from floodscout_core.errors import InputError
 from floodscout_core.task_mask import TaskMask
 from semantic_extractor.answering.evidence import (
+    check_against_flooding,
     check_classes,
     check_open_water,
-    find_gap,
+    check_whole,
     missing_class,
     stands_despite_gaps,
 )
-from semantic_extractor.answering.questions import CannotAnswerError, Question
+from semantic_extractor.answering.questions import Kind, Question
 from semantic_extractor.answering.rules import Survey
-from semantic_extractor.filters import ClassFilter, check_ids
+from semantic_extractor.filters import ClassFilter, check_ids, find_class
 from semantic_extractor.tasks import load_task
 
 if TYPE_CHECKING:
@@ -41,25 +44,39 @@ def answer(
 
     `auto` takes the rules, unless only a learned filter's own model can read its mask.
     """
-    classes, job = seen.classes or FLOODNET, question.job
+    classes, kind = seen.classes or FLOODNET, question.kind
     check_ids(seen.mask, classes)
-    own_name = task.name if task else SHIPPED_MODELS[job]
-    is_own = bool(seen.task and seen.task.name == own_name)
-    needs_own = is_own and bool(missing_class(seen, classes, question.kind))
-    gap, found = find_gap(seen), None
-    if answerer == "rules" and job == "damage":
+    if answerer == "rules" and kind is Kind.DAMAGE:
         raise InputError("no rule grades damage: leave the answerer out")
-    if answerer == "rules" or (answerer == "auto" and job == "vqa" and not (needs_own or task)):
-        check_classes(seen, classes, question.kind)
-        found = Survey(seen.mask, classes).answer(question.kind)
-        gap = None if stands_despite_gaps(question, found) else gap
+    needs_its_own = seen.task and seen.task.weights and missing_class(seen, classes, kind)
+    if answerer == "learned" or (
+        answerer == "auto" and (task or needs_its_own or kind is Kind.DAMAGE)
+    ):
+        found = _by_network(seen, classes, question, task or _shipped(SHIPPED_MODELS[question.job]))
     else:
-        task = task or _shipped(own_name)
-        if seen.task and not is_own:
-            check_classes(seen, classes, question.kind)
-        task.check(classes)
-        found = None if gap else task.answer(seen.mask, question, is_filtered=is_own)
-    if gap or not found:
-        raise CannotAnswerError(f"cannot answer: {gap}; ask of a mask that is whole")
-    check_open_water(seen, classes, question.kind, found)
+        check_classes(seen, classes, kind)
+        found = Survey(seen.mask, classes).answer(kind)
+        if not stands_despite_gaps(question, found):
+            check_whole(seen)
+    check_open_water(seen, classes, kind, found)
     return question.reply(found)
+
+
+def _by_network(
+    seen: TaskMask, classes: ClassTable, question: Question, task: "LearnedTask"
+) -> str:
+    is_own = bool(seen.task and seen.task.weights and seen.task.weights == task.weights)
+    mask = seen.mask
+    if is_own or not seen.task:
+        task.check(classes)
+    else:
+        check_classes(seen, classes, question.kind)
+        ids = np.full(256, UNKNOWN, np.uint8)  # a merged group means nothing to the network
+        for index, name in enumerate(classes.names):
+            if (own := find_class(task.classes, name)) is not None:
+                ids[index] = own
+        mask = ids[mask]
+    check_whole(seen)
+    found = task.answer(mask, question, is_filtered=is_own)
+    check_against_flooding(seen, classes, question.kind, found)
+    return found

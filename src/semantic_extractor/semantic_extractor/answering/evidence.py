@@ -3,12 +3,14 @@
 import cv2
 import numpy as np
 
-from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.classes import ClassTable
 from floodscout_core.frame import size_of
 from floodscout_core.task_mask import UNHEARD_TASK, TaskMask
 from semantic_extractor.answering.questions import (
+    DAMAGE_LEVELS,
     FLOODED,
     NO,
+    NO_ROAD,
     NOT_FLOODED,
     PARTLY_FLOODED,
     YES,
@@ -22,8 +24,9 @@ from semantic_extractor.answering.rules import (
     FLOODED_BUILDING,
     FLOODED_ROAD,
     RULES_SIDE,
+    Survey,
 )
-from semantic_extractor.filters import could_hide_a_building, downscale, find_class
+from semantic_extractor.filters import downscale, find_class, has_unknown
 
 _ROADS = FLOODED_ROAD, DRY_ROAD
 _NEEDS = {
@@ -39,11 +42,15 @@ _NEEDS = {
 _LEAST_SIDE = 16
 _MOST_OPEN_WATER, _LONGEST_SHORE = 0.6, 0.004
 """Shares of the picture. Of FloodNet's unflooded training photos, under 2% pass either."""
+_LEAST_OPEN_WATER = 0.01
 _CALLS_DRY = {
     (Kind.SCENE, NOT_FLOODED): DRY_BUILDING,
+    (Kind.FLOODED_BUILDINGS, "0"): DRY_BUILDING,
+    (Kind.DAMAGE, DAMAGE_LEVELS[0]): DRY_BUILDING,
     (Kind.ROAD, NOT_FLOODED): DRY_ROAD,
     (Kind.ROAD_ALL_DRY, YES): DRY_ROAD,
 }
+"""The answers that reassure, and what each calls dry."""
 _SHOWS_FLOODING = {
     (Kind.SCENE, FLOODED),
     (Kind.ROAD, FLOODED),
@@ -74,7 +81,12 @@ def missing_class(seen: TaskMask, classes: ClassTable, kind: Kind) -> str | None
     return next((name for name in _NEEDS[kind] if find_class(classes, name) not in held), None)
 
 
-def find_gap(seen: TaskMask) -> str | None:
+def check_whole(seen: TaskMask) -> None:
+    if gap := _find_gap(seen):
+        raise CannotAnswerError(f"cannot answer: {gap}; ask of a mask that is whole")
+
+
+def _find_gap(seen: TaskMask) -> str | None:
     """Why the mask may not show all that it is meant to."""
     if seen.lost:
         share = sum(each.width * each.height for each in seen.lost) / seen.mask.size
@@ -84,7 +96,7 @@ def find_gap(seen: TaskMask) -> str | None:
         return f"the mask has only {columns}x{rows} cells"
     if seen.task and seen.task.saw_all and not seen.coarse_grid:
         return None
-    if not could_hide_a_building(seen.mask == UNKNOWN):
+    if not has_unknown(seen.mask):
         return None
     if seen.coarse_grid:
         return "only a coarse copy of the mask has arrived"
@@ -94,6 +106,8 @@ def find_gap(seen: TaskMask) -> str | None:
 def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: str) -> None:
     """To FloodNet, open water is a lake or a canal. Much of it may as well be a flood."""
     name, water = _CALLS_DRY.get((kind, answer)), find_class(classes, "water")
+    if kind is Kind.ROAD_ALL_FLOODED and answer == NO:
+        name = DRY_ROAD
     if not name or water is None:
         return
     cells = downscale(seen.mask, classes, RULES_SIDE)
@@ -103,10 +117,31 @@ def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: st
             f"cannot answer: {is_water.mean():.0%} of the picture is open water, which may be a "
             "lake or a flood; look at the mask"
         )
+    index = find_class(classes, name)
+    if seen.task and index not in seen.task.preserves and is_water.mean() > _LEAST_OPEN_WATER:
+        raise CannotAnswerError(
+            f"cannot answer: the task {seen.task.name!r} does not show whether the open water "
+            f"stands against a {name}; look at the mask"
+        )
     beside = cells[cv2.dilate(is_water.view(np.uint8), None).view(bool)]
-    if np.count_nonzero(beside == find_class(classes, name)) > _LONGEST_SHORE * cells.size:
+    if np.count_nonzero(beside == index) > _LONGEST_SHORE * cells.size:
         raise CannotAnswerError(
             f"cannot answer: open water stands against a {name}, and may be a flood; "
+            "look at the mask"
+        )
+
+
+def check_against_flooding(seen: TaskMask, classes: ClassTable, kind: Kind, answer: str) -> None:
+    """A network may not call dry what the mask shows flooded."""
+    if (kind, answer) not in _CALLS_DRY or kind is Kind.DAMAGE:
+        return
+    by_rule = Survey(seen.mask, classes).answer(kind)
+    is_shown = by_rule not in (answer, NO_ROAD)
+    if seen.task and seen.task.weights and kind is not Kind.FLOODED_BUILDINGS:
+        is_shown |= bool((seen.mask == find_class(classes, FLOODED_ROAD)).any())  # a mere sample
+    if is_shown:
+        raise CannotAnswerError(
+            "cannot answer: the learned answerer finds no flooding, but the mask shows some; "
             "look at the mask"
         )
 

@@ -85,12 +85,14 @@ class Survey:
         """Flooded and dry. A roof goes by the class of most of its middle."""
         flooded = self._region(FLOODED_BUILDING)
         roofs = flooded | self._region(DRY_BUILDING)
-        count, patches, facts, _ = cv2.connectedComponentsWithStats(roofs, connectivity=4)
+        count, patches = cv2.connectedComponents(roofs, connectivity=4)
         inside = roofs.view(bool)
         depth = np.minimum(cv2.distanceTransform(roofs, cv2.DIST_L2, 3), RULES_SIDE)
         deepest = np.zeros(count, np.float32)
         np.maximum.at(deepest, patches[inside], depth[inside])
-        is_large = facts[:, cv2.CC_STAT_AREA] >= SMALLEST_BUILDING * roofs.size
+        # Downscaling gives a flooded building's rim to the water, so its cells count double.
+        areas = np.bincount(patches[inside], 1 + flooded[inside], count)
+        is_large = areas >= SMALLEST_BUILDING * roofs.size
         is_core = inside & is_large[patches] & (depth > _NECK * deepest[patches])
         count, cores = cv2.connectedComponents(is_core.view(np.uint8))
         is_lobe = np.zeros(count, bool)

@@ -19,59 +19,70 @@ from semantic_extractor.answering.questions import (
 MAX_QUESTION_CHARACTERS = 500
 
 _ROAD = "roads?|streets?|roadways?|highways?"
-_PICTURE = "images?|pictures?|photos?|photographs?|scenes?|frames?|views?|masks?|shots?"
+_BUILDING = "buildings?|houses?|homes?|structures?|dwellings?|residences?|properties"
+_PICTURE = "image|picture|photo|photograph|scene|frame|view|mask|shot"
 _FLOOD = "(?:the )?(?:flood ?waters?|flooding|floods?|water)"
+_STATE = "flooded|dry|non|un|submerged|inundated|clear|free|in water"
+_SEEING = "see|spot|find|count|detect|identify|tell|give|show|say|check|estimate|describe|please"
 
-# The first that fits wins, so phrases come before their words.
+# The first that fits wins, so phrases come before their words. A word with a second meaning is a
+# filler only where it cannot have that one.
 _WORDS = (
-    ("", "(?:can|could|would|do) (?:you|i|we)|(?:you|i|we) can|can be(?= seen| found| counted)"),
-    ("", "(?:tell|give|show) me|let me know|i (?:want|need|would like|d like) to know"),
     (
         "",
-        "right now|at the moment|all (?:in all|together|told)|in all(?! of)|(?:as a|on the) whole",
+        f"(?:can|could|would|do) (?:you|i|we)(?= (?:{_SEEING}))|(?:you|i|we) (?:can )?(?:see|spot)",
     ),
-    ("", f"(?:in|within) (?:the|this) (?:whole|entire|full) (?:{_PICTURE}|area)"),
+    ("", "(?:can|could) be(?= seen| found| counted| observed| identified)|for (?:me|us)"),
+    ("", "(?:tell|give|show) (?:me|us)|let me know|i (?:want|need|would like|d like) to know"),
+    ("", "right now|at (?:the moment|present)|all (?:in all|together|told)|in all$|in total"),
+    ("", f"(?:appears?|seems?|looks?) to be|(?:get|got|remains?|stayed)(?= (?:{_STATE}))"),
+    ("", "current(?= condition| stat| situation| flood| road| number)|signs? of|surface(?= \\w)"),
     ("H", "how many|number|no of|count(?: up)?|tally|amount|quantity"),
-    ("G", "how (?:bad|badly|severe|severely|heavy|heavily|serious|much)|level|extent|severity"),
-    ("M", "damage|damaged"),
-    ("W", f"(?:affected|hit|covered|surrounded) (?:by|in|with) {_FLOOD}|flood (?:affected|hit)"),
-    ("W", f"under ?water|(?:standing )?in (?:the )?water|water(?= (?:on|over) the (?:{_ROAD}))"),
+    ("G", "how (?:bad|badly|severe|severely|heavy|heavily|serious|much|extensive)|how(?= damaged)"),
+    ("G", "level|extent|severity|(?:assess|rate|grade)(?= the (?:flood )?damage)"),
+    ("M", "damage"),
+    ("m", "damaged"),
+    ("W", f"(?:affected|hit|covered|surrounded|submerged) (?:by|in|with|under) {_FLOOD}"),
+    ("W", f"(?:standing )?water(?= (?:on|over|across|covering) (?:the|this) (?:{_ROAD}))"),
     ("D", f"(?:free|clear) (?:of|from) {_FLOOD}|unaffected by {_FLOOD}|escaped {_FLOOD}"),
-    ("D", "flood free|above (?:the )?water|(?:non|un) ?flooded|dry"),
+    ("D", "flood free|above (?:the )?water|(?:non|un) ?flooded|dry|unaffected"),
+    ("W", "(?:flood )?affected|flood hit|under ?water|(?:standing )?in (?:the )?water"),
     ("W", "flood ?waters?|flooded|flooding|floods?|inundated|submerged|swamped"),
     ("N", "not|non|t"),
-    ("B", "buildings?|houses?|homes?|structures?|dwellings?|residences?|properties|roofs|rooftops"),
+    ("B", _BUILDING),
     ("R", _ROAD),
-    ("C", "conditions?|status|state|situation"),
+    ("C", "conditions?|status|state|situation|describe(?= the (?:road|street)s?$)"),
     ("E", "entire|entirely|whole|wholly|all|complete|completely|fully|full|totally|every"),
-    ("A", "any|some|partly|partially|anywhere|parts?|sections?|stretch"),
+    ("E", "everywhere|as a whole"),
+    ("A", "any|anything|some|partly|partially|anywhere|parts?|sections?|stretch|at all"),
     ("O", "or"),
     ("w", "what|whats|which"),
     ("h", "how"),
-    ("", f"{_PICTURE}|areas?|places?|regions?|neighbou?rhoods?|sites?|locations?"),
-    ("", "is|are|isn|aren|was|were|has|have|hasn|haven|does|do|did|be|been|being|get|got|s"),
-    ("", "the|a|an|this|that|these|those|it|there|here|in|on|over|of|for|as|within|whether|if"),
-    ("", "please|given|current|currently|now|still|total|altogether|overall|general|aerial|drone"),
-    ("", "you|we|i|see|seen|spot|find|found|visible|shown|shows?|appears?|present|contains?"),
-    ("", "pictured|depicted|identified|detected?|observed|counted|exists?|remains?|stayed"),
-    ("", "looks?|seems?|say|surface|signs?|give|report|describe|classify|assess"),
+    ("", f"{_PICTURE}|area|place|region|neighbou?rhood|site|location|town|village|land"),
+    ("", "is|are|was|were|has|have|(?:is|are|was|were|has|have)n|does|do|did|be|been|being|s"),
+    ("", "the|a|an|this|that|these|those|it|there|here|in|on|of|for|as|within|whether|if"),
+    ("", f"(?:over|across|covering)(?= (?:the|this) (?:{_ROAD}))|{_SEEING}"),
+    ("", "given|provided|currently|now|still|total|altogether|overall|general|aerial|drone"),
+    ("", "about|roughly|approximately|exactly|seen|found|visible|shown|shows|present|located"),
+    ("", "contains?|pictured|depicted|captured|identified|detected|observed|counted|exists?"),
+    ("", "appears?|looks?|seems?|report|classify|assess"),
 )
 _WORD = re.compile("|".join(rf"((?:{words})\b)" for _, words in _WORDS) + r"|(\S+)")
 _EITHER = "(WOD|DOW|WON)"
 _FORMS = (
-    ("HB|BH", Kind.BUILDINGS, None),
-    ("H(WB|BW)|(WB|BW)H", Kind.FLOODED_BUILDINGS, None),
-    ("H(DB|BD)|(DB|BD)H", Kind.DRY_BUILDINGS, None),
-    ("A?WB|ABW", Kind.FLOODED_BUILDINGS, "0"),
+    ("(HB|BH)E?", Kind.BUILDINGS, None),
+    ("H(WB|BW)E?|(WB|BW)H", Kind.FLOODED_BUILDINGS, None),
+    ("H(DB|BD)E?|(DB|BD)H", Kind.DRY_BUILDINGS, None),
+    ("A?WB|A?BW", Kind.FLOODED_BUILDINGS, "0"),
     (f"[wh]?(W?CW?R|RW?C)|hR|(w?(CR|RC)|R){_EITHER}", Kind.ROAD, None),
-    ("(ER|E?RE)W", Kind.ROAD_ALL_FLOODED, None),
-    ("E?RE?D", Kind.ROAD_ALL_DRY, None),
+    ("(ER|E?RE)W|RWE", Kind.ROAD_ALL_FLOODED, None),
+    ("E?RE?D|RDE|DR", Kind.ROAD_ALL_DRY, None),
     ("A?RA?WA?|A?WA?R", Kind.ROAD_ALL_DRY, YES),
-    ("ARD|RAD|A?DR", Kind.ROAD_ALL_FLOODED, YES),
+    ("ARD|RAD|ADR", Kind.ROAD_ALL_FLOODED, YES),
     (f"[wh]?(W?C|CW)E?|(w?C)?{_EITHER}", Kind.SCENE, None),
     ("A?WA?", Kind.SCENE, NOT_FLOODED),
     ("D", Kind.SCENE, FLOODED),
-    ("w?(GW?M|W?MG|W?MC)|wW?M", Kind.DAMAGE, None),
+    ("w?(GW?M|W?MG|W?MC)B?|wW?M|GmB?", Kind.DAMAGE, None),
 )
 
 
@@ -80,14 +91,17 @@ def parse_question(text: str) -> Question:
         raise CannotAnswerError(
             f"cannot answer a question of over {MAX_QUESTION_CHARACTERS} characters: shorten it"
         )
-    words = " ".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
+    # Punctuation drops out. A symbol, such as an emoji, is a word that is not known.
+    plain = unicodedata.normalize("NFKC", text).lower()
+    words = " ".join(
+        "".join(" " if unicodedata.category(c)[0] in "PZC" else c for c in plain).split()
+    )
     letters = _spell(words)
     # FloodNet's "non flooded" allows lakes and rivers, so it cannot say that an area is dry.
-    is_about_flooding = "flood" in words or "inundated" in words
+    if letters == "D" and not re.search("(not|non|un) ?flooded", words):
+        letters = ""
     for form, kind, no_if in _FORMS:
-        if re.fullmatch(form, letters) and (
-            is_about_flooding or not (kind is Kind.SCENE and no_if)
-        ):
+        if re.fullmatch(form, letters):
             return Question(kind, text, no_if)
     raise _refusal(f"the question {text.strip()!r}")
 
@@ -99,7 +113,9 @@ def _spell(words: str) -> str:
         if word.lastindex > len(_WORDS):
             raise _refusal(f"a question with the word {word[0]!r}")
         letters += _WORDS[word.lastindex - 1][0]
-    if re.match(r"(isn|aren|hasn|haven)\b", words):  # people disagree on what "yes" then means
+    if re.match(
+        r"(is|are|was|were|has|have)n\b", words
+    ):  # people disagree on what "yes" then means
         return ""
     for longer, shorter in (("NW", "D"), ("ND", "W"), ("EA", "E"), ("AA", "A")):
         letters = letters.replace(longer, shorter)

@@ -1,11 +1,13 @@
 """A learned task: a filter for the drone, and the ground model that it was trained with."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import safetensors
 import safetensors.torch
@@ -59,6 +61,9 @@ class LearnedTask(Filter):
     """None keeps every pixel, as a baseline."""
     preserves: tuple[int, ...] = ()
     """Kept whatever the predictor says."""
+    witnesses: tuple[int, ...] = ()
+    """Of these, the fullest block is kept whatever the predictor says."""
+    weights: str = ""
     ground_spec: dict[str, Any] | None = None
     """None if the ground model is the user's own."""
     training: dict[str, Any] = field(default_factory=dict)
@@ -84,16 +89,17 @@ class LearnedTask(Filter):
     def select(self, cells: Mask, classes: ClassTable) -> tuple[Mask, ClassTable, tuple[int, ...]]:
         if not self.predictor:
             return cells, classes, tuple(range(len(classes)))
-        is_kept = self.predictor(self.planes(cells))[0, 0].numpy() > 0
+        is_kept = self.predictor(to_planes(cells[None], len(classes)))[0, 0].numpy() > 0
         for index in self.preserves:
             is_kept |= cells == index
+        for index in self.witnesses:
+            is_kept |= _fullest_block(cells == index)
         return np.where(is_kept, cells, np.uint8(UNKNOWN)), classes, self.preserves
 
     def planes(self, picture: NDArray[np.uint8]) -> Tensor:
         """What its networks take: (1, classes, H, W), with no plane for what is unknown."""
-        return to_planes(
-            network_input(picture, self.classes, self.max_side)[None], len(self.classes)
-        )
+        cells = network_input(picture, self.classes, self.max_side)
+        return to_planes(cells[None], len(self.classes)).contiguous()
 
     @torch.inference_mode()
     def answer(self, picture: NDArray[np.uint8], question: Question, *, is_filtered: bool) -> str:
@@ -133,6 +139,17 @@ class LearnedTask(Filter):
         return module
 
 
+def _fullest_block(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """What lies in the 4x4 block that holds most of it. Nothing, if that is a mere speck."""
+    block, edge = np.zeros_like(region), cv2.BORDER_CONSTANT
+    sums = cv2.boxFilter(
+        region.view(np.uint8), -1, (4, 4), anchor=(0, 0), normalize=False, borderType=edge
+    )
+    y, x = np.unravel_index(sums.argmax(), sums.shape)
+    block[y : y + 4, x : x + 4] = sums[y, x] >= 4
+    return block & region
+
+
 def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
     parts = nn.ModuleDict(
         {"ground": ground} | ({"predictor": task.predictor} if task.predictor else {})
@@ -146,6 +163,7 @@ def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
         "max_side": str(task.max_side),
         "predictor": kinds.get(type(task.predictor), "none"),
         "preserves": json.dumps(task.preserves),
+        "witnesses": json.dumps(task.witnesses),
         "ground": json.dumps(task.ground_spec),
         "training": json.dumps(task.training),
     }
@@ -158,12 +176,17 @@ def load_learned_task(path: Path) -> LearnedTask:
         classes = ClassTable.from_list(json.loads(metadata["classes"]))
         if not 1 <= (max_side := int(metadata["max_side"])) <= MAX_LEARNED_SIDE:
             raise ValueError(f"a side of {max_side} pixels")
-        predictor, spec = None, json.loads(metadata["ground"])
+        predictor, weights, spec = None, "", json.loads(metadata["ground"])
         if metadata["predictor"] != "none":
             predictor = PREDICTORS[metadata["predictor"]](classes)
-            fill(predictor, _tensors(path, "predictor."), "its predictor")
+            fill(predictor, tensors := _tensors(path, "predictor."), "its predictor")
+            numbers = b"".join(tensors[name].float().numpy().tobytes() for name in sorted(tensors))
+            weights = f"{zlib.crc32(numbers):08x}"
             predictor.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        preserves = tuple(range(len(classes)).index(i) for i in json.loads(metadata["preserves"]))
+        preserves, witnesses = (
+            tuple(map(range(len(classes)).index, json.loads(metadata[key])))
+            for key in ("preserves", "witnesses")
+        )
         if spec is not None and spec["job"] not in _GROUND_MODELS:
             raise ValueError(f"a job called {spec['job']}")
         return LearnedTask(
@@ -172,6 +195,8 @@ def load_learned_task(path: Path) -> LearnedTask:
             max_side=max_side,
             predictor=predictor,
             preserves=preserves,
+            witnesses=witnesses,
+            weights=weights,
             ground_spec=spec,
             training=dict(json.loads(metadata["training"])),
             path=path,

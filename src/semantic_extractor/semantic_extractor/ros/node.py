@@ -1,6 +1,5 @@
 """The `semantic_extractor` node: masks or camera images in, what the task needs out."""
 
-import os
 import time
 from typing import Any
 
@@ -40,15 +39,12 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
         self._task: Filter
 
     def load(self) -> None:
-        settings = self.settings
+        settings, self._segmenter, self._table = self.settings, None, None
         if settings.source == "camera":
             from ttr_segmentation.segmenter import Segmenter
 
             self._segmenter = Segmenter(settings.of_segmenter(), track_motion=True)
             self._table = self._segmenter.classes
-        else:
-            # A learned filter is tiny, and more threads would only spin on the segmenter's cores.
-            os.environ.setdefault("OMP_NUM_THREADS", "1")
         self.check_change("task", settings.task)
         self._outputs = {
             name: self.create_publisher(kind, f"extractor/{name}", 5)
@@ -98,10 +94,10 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
         compile_kernels()
 
     def _take_classes(self, message: Any) -> None:
-        self._table = None
         try:
             self._table = class_table_from_message(message)
         except InputError as error:
+            self._table = None
             self._reject(error)
         if self._table and self._early:
             self._worker.offer(self._early)
@@ -109,10 +105,10 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
 
     def _receive(self, message: Any) -> None:
         self._monitor.heard(time.monotonic())
-        if self._table or self._early:
+        if not self._table:  # topics keep no order, so the newest mask waits for the table
+            message, self._early = self._early, message
+        if message:
             self._worker.offer(message)
-        if not self._table:  # topics keep no order, so the table may be just behind
-            self._early = message
 
     def _extract(self, message: Any) -> None:
         header, task, table, outputs = message.header, self._task, self._table, self._outputs
@@ -120,6 +116,10 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
             if not table:
                 raise InputError("no class table on segmentation/classes: publish it, latched")
             mask, is_blank = self._mask_of(message)
+            if task.weights and not self._segmenter:
+                import torch
+
+                torch.set_num_threads(1)  # more would only spin on the segmentation node's cores
             done = Extraction(task, mask, table)
             described = task_mask_message(done.result, header, size_of(mask))
             outputs["task_mask"].publish(described)

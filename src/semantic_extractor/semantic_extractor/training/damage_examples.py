@@ -1,6 +1,7 @@
 """Damage levels: RescueNet's own, or a stand-in from the flooded buildings in FloodNet's masks."""
 
 import itertools
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,16 +29,22 @@ class Graded(NamedTuple):
     level: int
 
 
-def grade(scenes: list[Scene], root: Path, dataset: str, split: str) -> list[Graded]:
-    """The stand-in takes overlapping crops of half a photo's side, so a split stays by photo."""
+def grade(
+    scenes: list[Scene], root: Path, dataset: str, split: str, *, sides: tuple[float, ...] = (0.5,)
+) -> list[Graded]:
+    """The stand-in takes overlapping crops, so a split stays by photo. `sides` are their shares."""
     if dataset == RESCUE:
         path, levels = _rescuenet_levels(root / RESCUE, split)
         for scene in scenes:
             if scene.name not in levels:
                 raise InputError(f"{path} has no level for the photo {scene.name}: add it")
         return [Graded(scene, levels[scene.name]) for scene in scenes]
-    places = np.linspace(0, 0.5, _TRAINING_STEPS if split == "train" else _TEST_STEPS).tolist()
-    crops = [s.cropped((x, y, 0.5)) for s, x, y in itertools.product(scenes, places, places)]
+    steps = math.ceil(_TRAINING_STEPS / math.sqrt(len(sides))) if split == "train" else _TEST_STEPS
+    crops = [
+        scene.cropped((x, y, side))
+        for scene, side in itertools.product(scenes, sides)
+        for x, y in itertools.product(np.unique(np.linspace(0, 1 - side, steps)), repeat=2)
+    ]
     flooded = FLOODNET.names.index(FLOODED_BUILDING)
     shares = [np.count_nonzero(c.truth == flooded) / c.picture("truth").size for c in crops]
     return list(map(Graded, crops, np.digitize(shares, _LEVELS_FROM).tolist()))

@@ -34,7 +34,8 @@ def make_trainer(data: Path, out: Path, recipe: TaskRecipe) -> JointTrainer:
     if recipe.job == "damage":
         torch.manual_seed(recipe.seed)
         ground = build_ground(spec, classes)
-        graded = grade(scenes, data, recipe.dataset, "train")
+        sides = (0.5, 0.65, 0.8, 0.95) if recipe.augment else (0.5,)
+        graded = grade(scenes, data, recipe.dataset, "train", sides=sides)
         add_slips = recipe.augment and (recipe.dataset, recipe.source) == (NADIR, "predicted")
         examples = DamageExamples(graded, recipe.source, add_slips=add_slips)
     else:

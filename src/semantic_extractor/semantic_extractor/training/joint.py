@@ -1,5 +1,6 @@
 """Equation 14: a mask predictor and any ground model, trained together."""
 
+import re
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -34,7 +35,7 @@ class Examples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, index: int, /) -> tuple[Any, Any]: ...
+    def __getitem__(self, index: int, /) -> Any: ...
 
 
 class JointTrainer(ResumableTraining):
@@ -59,20 +60,26 @@ class JointTrainer(ResumableTraining):
             load_learned_task(Path(recipe.start_from)).load_ground(ground)
         self._examples, self._recipe, self._device = examples, recipe, choose_device()
         torch.manual_seed(recipe.seed)
-        preserved = [name.strip() for name in recipe.preserve.split(",") if name.strip()]
+        preserves, witnesses = (
+            tuple(sorted(set(class_ids(recipe.name, classes, re.findall(r"[^,;\s][^,;]*", names)))))
+            for names in (recipe.preserve, recipe.witness)
+        )
         kind = PREDICTORS.get(recipe.predictor)
         self.task = LearnedTask(
             name=recipe.name,
             classes=classes,
             max_side=recipe.max_side,
             predictor=kind(classes) if kind else None,
-            preserves=tuple(sorted(set(class_ids(recipe.name, classes, preserved)))),
+            preserves=preserves,
+            witnesses=witnesses,
             ground_spec=ground_spec,
         )
         self._ground = ground
         self.modules = {"ground": ground, "predictor": self.task.predictor or nn.Identity()}
         both = nn.ModuleDict(self.modules).train()
-        both.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # The faster layout breaks `view`, which a user's module may call.
+        self._layout = torch.channels_last if ground_spec else torch.contiguous_format
+        both.to(self._device, memory_format=self._layout)  # type: ignore[call-overload]
         self.optimizer = torch.optim.AdamW(
             [{"params": list(module.parameters())} for module in both.values()],
             weight_decay=0.02,
@@ -102,7 +109,7 @@ class JointTrainer(ResumableTraining):
                 cost = saturation_loss(choices) + recipe.sparsity_weight * sparsity_loss(odds)
                 cost = cost + recipe.corner_weight * corner_loss(odds, planes[whole:])
                 planes = torch.cat([planes[:whole], planes[whole:] * kept])
-            logits = self._ground(planes).float()
+            logits = self._ground(planes.contiguous(memory_format=self._layout)).float()
         fits = logits.ndim > 1 and (len(logits), *logits.shape[2:]) == labels.shape
         if not (fits and labels.min() >= UNLABELLED and labels.max() < logits.shape[1]):
             raise InputError(
@@ -130,7 +137,9 @@ class JointTrainer(ResumableTraining):
         return batch, torch.from_numpy(np.stack(labels)).long().to(self._device)
 
     def _example(self, index: int) -> tuple[Mask, Any]:
-        picture, label = map(np.asarray, self._examples[index])
+        if len(pair := self._examples[index]) != 2:
+            raise InputError(f"example {index} has {len(pair)} parts: give a mask and its label")
+        picture, label = map(np.asarray, pair)
         if not self.task.takes_photos:
             check_ids(picture, self.task.classes, name=f"the mask of example {index}")
         if label.dtype.kind not in "iub":
@@ -148,6 +157,8 @@ def train_task(
 ) -> Path:
     """Train a filter for a ground model of your own, and return its file. It resumes."""
     trainer = JointTrainer(ground, examples, Path(out), recipe or FilterRecipe(), classes=classes)
+    if trainer.is_finished:  # the dataset or the module may have changed since
+        raise InputError(f"{out} holds a finished run: use its file, or train into another folder")
     trainer.run()
     ground.eval()
     return trainer.weights_path

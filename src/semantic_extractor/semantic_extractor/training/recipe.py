@@ -31,6 +31,7 @@ class FilterRecipe(Settings):
         128, "Masks are downscaled to this longer side.", bounds=(16, MAX_LEARNED_SIDE)
     )
     preserve: str = option("", "Classes that the filter must keep whole, between commas.")
+    witness: str = option("", "Classes of which it must keep a sample, if any is in view.")
     task_weight: float = option(1.0, "Of the cross-entropy: the paper's w_c.", bounds=(0.0, 1e3))
     sparsity_weight: float = option(
         0.05, "Of the share of pixels kept: the paper's w_s.", bounds=(0.0, 1e3)

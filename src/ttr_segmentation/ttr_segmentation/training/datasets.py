@@ -1,6 +1,5 @@
 """Labelled photos in the layouts that docs/training.md describes."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +19,6 @@ ANY_LAND = 254
 NADIR, OBLIQUE, DRY, RESCUE = "floodnet", "flood_oblique", "dry_nadir", "rescuenet"
 SPLITS = ("train", "val", "test")
 
-_PAPER_SHARES = ("train", "train", "train", "val", "test")
 _LARGE_PHOTO, _ITS_LABEL = (4592, 3072), (4000, 3000)
 
 
@@ -63,7 +61,9 @@ def labelled_photos(root: Path, dataset: str, split: str) -> list[LabelledPhoto]
     if dataset == DRY:
         paths = list_photos(folder) if split == "train" else []
         return [LabelledPhoto(dataset=DRY, image_path=path, label_path=None) for path in paths]
-    if dataset == RESCUE or any(folder.glob("*/*-org-img")):
+    if dataset == RESCUE or (
+        any(folder.glob("*/*-org-img")) and not (folder / "splits.csv").exists()
+    ):
         pattern, label = f"{split}/{split}-org-img", f"{split}-label-img/{{}}_lab.png"
         paths = list(_photos_in(folder, pattern).values())
     elif dataset == NADIR:
@@ -96,14 +96,9 @@ def _photos_in(folder: Path, pattern: str) -> dict[str, Path]:
 
 
 def _listed_photos(folder: Path, pattern: str, split: str) -> list[Path]:
-    """FloodNet's challenge came with no split. Without a list, a photo's name decides."""
     images, table = _photos_in(folder, pattern), folder / "splits.csv"
-    if folder.name == NADIR and not table.exists():
-        return [
-            path
-            for name, path in images.items()
-            if _PAPER_SHARES[zlib.crc32(name.encode()) % len(_PAPER_SHARES)] == split
-        ]
+    if not table.is_file():
+        raise InputError(f"{table} is missing: add a table of each photo's id and split")
     names = read_split(table, split)
     for name in names:
         if name not in images:

@@ -48,10 +48,14 @@ class ResumableTraining(abc.ABC):
     def export(self, facts: dict[str, object]) -> None:
         """Write usable weights to `weights_path`."""
 
+    @property
+    def is_finished(self) -> bool:
+        return self.step >= self._total_steps
+
     def run(self) -> None:
         saved_at = time.monotonic()
         with tqdm(desc="train", total=self._total_steps, initial=self.step, unit="step") as bar:
-            while self.step < self._total_steps:
+            while not self.is_finished:
                 bar.set_postfix(loss=f"{self.advance():.3f}", refresh=False)
                 bar.update()
                 if time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
