@@ -230,7 +230,7 @@ def test_a_blank_frame_is_never_called_dry_or_empty(task):
 @pytest.mark.parametrize("answerer", ["rules", "learned"])
 def test_nothing_is_called_dry_beside_what_may_be_a_flood(answerer):
     lapped, awash = street(flooded=0), street(flooded=0, dry=0)
-    lapped[60:170][lapped[60:170] == GRASS] = awash[:150] = awash[230:] = WATER
+    lapped[60:170][lapped[60:170] == GRASS] = awash[:165] = awash[215:] = WATER
     for question in (Kind.SCENE.value, "Is the road flooded?"):
         for mask, cause in (
             (lapped, "water stands against a dry"),

@@ -40,8 +40,8 @@ _NEEDS = {
     Kind.DAMAGE: (FLOODED_BUILDING,),
 }
 _LEAST_SIDE = 16
-_MOST_OPEN_WATER, _LONGEST_SHORE = 0.6, 0.004
-"""Shares of the picture. Of FloodNet's unflooded training photos, under 2% pass either."""
+_MOST_OPEN_WATER, _LONGEST_SHORE = 0.7, 0.008
+"""Shares of the picture. Of FloodNet's unflooded training photos, about 1% pass either."""
 _LEAST_OPEN_WATER = 0.01
 _CALLS_DRY = {
     (Kind.SCENE, NOT_FLOODED): DRY_BUILDING,
