@@ -255,9 +255,8 @@ def test_no_answerer_calls_a_road_dry_that_water_cuts(task, width):
     mask = street(flooded=0)
     mask[170:210, 250 : 250 + width] = FLOODED_ROAD
     for answerer in ("auto", "learned"):
-        with contextlib.suppress(CannotAnswerError):
-            made = load_task(task).apply(mask, FLOODNET)
-            assert says(made, "Is the road dry?", answerer=answerer) == "No"
+        made = load_task(task).apply(mask, FLOODNET)
+        assert says(made, "Is the road dry?", answerer=answerer) == "No"
 
 
 def test_a_thin_unknown_strip_may_be_a_flooded_road():

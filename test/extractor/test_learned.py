@@ -194,7 +194,9 @@ def test_task_files_of_format_version_1_still_filter_and_answer():
 def test_the_documented_recipes_made_the_shipped_tasks():
     damage = TaskRecipe(name="damage", job="damage", max_side=96, steps=1500, corner_weight=3.0)
     vqa = TaskRecipe(
-        name="vqa-learned", preserve="flooded building, dry building", witness="flooded road"
+        name="vqa-learned",
+        preserve="flooded building, dry building",
+        witness="flooded road, dry road",
     )
     for recipe in (vqa, damage):
         facts = load_task(recipe.name).training

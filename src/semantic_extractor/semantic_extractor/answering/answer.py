@@ -9,11 +9,11 @@ from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable
 from floodscout_core.errors import InputError
 from floodscout_core.task_mask import TaskMask
 from semantic_extractor.answering.evidence import (
-    check_against_flooding,
     check_classes,
     check_open_water,
     check_whole,
     missing_class,
+    ruled_out,
     stands_despite_gaps,
 )
 from semantic_extractor.answering.questions import Kind, Question
@@ -77,6 +77,5 @@ def _by_network(
                 ids[index] = own
         mask = ids[mask]
     check_whole(seen)
-    found = task.answer(mask, question, is_filtered=is_own)
-    check_against_flooding(seen, classes, question.kind, found)
-    return found
+    wrong = ruled_out(seen, classes, question.kind)
+    return task.answer(mask, question, is_filtered=is_own, ruled_out=wrong)

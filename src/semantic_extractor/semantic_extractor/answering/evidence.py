@@ -131,19 +131,19 @@ def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: st
         )
 
 
-def check_against_flooding(seen: TaskMask, classes: ClassTable, kind: Kind, answer: str) -> None:
-    """A network may not call dry what the mask shows flooded."""
-    if (kind, answer) not in _CALLS_DRY or kind is Kind.DAMAGE:
-        return
-    by_rule = Survey(seen.mask, classes).answer(kind)
-    is_shown = by_rule not in (answer, NO_ROAD)
-    if seen.task and seen.task.weights and kind is not Kind.FLOODED_BUILDINGS:
-        is_shown |= bool((seen.mask == find_class(classes, FLOODED_ROAD)).any())  # a mere sample
-    if is_shown:
-        raise CannotAnswerError(
-            "cannot answer: the learned answerer finds no flooding, but the mask shows some; "
-            "look at the mask"
-        )
+def ruled_out(seen: TaskMask, classes: ClassTable, kind: Kind) -> set[str]:
+    """What a network may not say: that there is no road, or no flooding, where one shows."""
+    if kind is Kind.DAMAGE:
+        return set()
+    survey = Survey(seen.mask, classes)
+    has_road = survey.answer(Kind.ROAD) != NO_ROAD
+    denials = {answer for each, answer in _CALLS_DRY if each is kind}
+    is_flooded = survey.answer(kind) not in (*denials, NO_ROAD)
+    if seen.task and seen.task.weights:  # a learned filter sends a road as a mere sample
+        wet, dry = (bool((seen.mask == find_class(classes, name)).any()) for name in _ROADS)
+        has_road |= wet or dry
+        is_flooded |= wet and kind is not Kind.FLOODED_BUILDINGS
+    return (denials if is_flooded else set()) | ({NO_ROAD} if has_road else set())
 
 
 def stands_despite_gaps(question: Question, answer: str) -> bool:

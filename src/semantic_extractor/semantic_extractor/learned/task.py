@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,8 @@ from ttr_segmentation.working_image import shrink
 
 FORMAT, FORMAT_VERSION = "floodscout-task-weights", 1
 _REMEDY = "give a file from `floodscout train-task`"
+_LEAST_SEEN = 0.001
+"""As a share of the picture."""
 _GROUND_MODELS = {"vqa": Answerer, "damage": DamageClassifier}
 
 
@@ -62,7 +65,7 @@ class LearnedTask(Filter):
     preserves: tuple[int, ...] = ()
     """Kept whatever the predictor says."""
     witnesses: tuple[int, ...] = ()
-    """Of these, the fullest block is kept whatever the predictor says."""
+    """Each of these is in the result if and only if it is more than specks in the source."""
     weights: str = ""
     ground_spec: dict[str, Any] | None = None
     """None if the ground model is the user's own."""
@@ -90,10 +93,12 @@ class LearnedTask(Filter):
         if not self.predictor:
             return cells, classes, tuple(range(len(classes)))
         is_kept = self.predictor(to_planes(cells[None], len(classes)))[0, 0].numpy() > 0
+        for index in self.witnesses:
+            region = cells == index
+            is_kept &= ~region | (is_seen := np.count_nonzero(region) >= _LEAST_SEEN * cells.size)
+            is_kept |= _fullest_block(region) & is_seen
         for index in self.preserves:
             is_kept |= cells == index
-        for index in self.witnesses:
-            is_kept |= _fullest_block(cells == index)
         return np.where(is_kept, cells, np.uint8(UNKNOWN)), classes, self.preserves
 
     def planes(self, picture: NDArray[np.uint8]) -> Tensor:
@@ -102,7 +107,14 @@ class LearnedTask(Filter):
         return to_planes(cells[None], len(self.classes)).contiguous()
 
     @torch.inference_mode()
-    def answer(self, picture: NDArray[np.uint8], question: Question, *, is_filtered: bool) -> str:
+    def answer(
+        self,
+        picture: NDArray[np.uint8],
+        question: Question,
+        *,
+        is_filtered: bool,
+        ruled_out: Collection[str] = (),
+    ) -> str:
         """What its ground model says to the question's kind, whatever the picture lacks."""
         job = question.job
         if self.job != job:
@@ -111,10 +123,11 @@ class LearnedTask(Filter):
             raise InputError(f"the task {self.name} is a baseline on photos: give one for masks")
         if self.predictor and not (is_filtered or self.training.get("unfiltered_share")):
             picture = self.apply(picture, self.classes).mask
-        best = self.ground(self.planes(picture))[0].argmax(0)
-        if job == "damage":
-            return DAMAGE_LEVELS[best]
-        return ANSWERS[best[self.ground.column(question)]]
+        logits, answers = self.ground(self.planes(picture))[0], tuple(DAMAGE_LEVELS)
+        if job == "vqa":
+            logits, answers = logits[:, self.ground.column(question)], ANSWERS
+        ranked = (answers[index] for index in logits.argsort(descending=True).tolist())
+        return next(each for each in ranked if each not in ruled_out)
 
     @cached_property
     def ground(self) -> Any:
@@ -140,13 +153,13 @@ class LearnedTask(Filter):
 
 
 def _fullest_block(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """What lies in the 4x4 block that holds most of it. Nothing, if that is a mere speck."""
+    """What lies in the 4x4 block that holds most of it."""
     block, edge = np.zeros_like(region), cv2.BORDER_CONSTANT
     sums = cv2.boxFilter(
         region.view(np.uint8), -1, (4, 4), anchor=(0, 0), normalize=False, borderType=edge
     )
     y, x = np.unravel_index(sums.argmax(), sums.shape)
-    block[y : y + 4, x : x + 4] = sums[y, x] >= 4
+    block[y : y + 4, x : x + 4] = True
     return block & region
 
 
