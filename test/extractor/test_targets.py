@@ -43,7 +43,7 @@ def report(shared_data, tmp_path_factory):
 @pytest.mark.parametrize(
     ("whole", "filtered", "share"),
     [
-        (("predicted mask", "rules"), ("class filter vqa, at 96", "rules"), 0.2),
+        (("predicted mask", "rules"), ("class filter vqa, at 80", "rules"), 0.2),
         (("downscaled to 128", "rules"), ("learned filter vqa-learned, at 128", "auto"), 0.5),
         (("downscaled to 128", "learned"), ("learned filter vqa-learned, at 128", "learned"), 0.5),
     ],

@@ -52,7 +52,7 @@ def shipped_lineup(model: str) -> Lineup:
     )
     feeds = {
         "vqa": [
-            *plain_feeds(classes, both, (256, 128, 96, 64, 32)),
+            *plain_feeds(classes, both, (256, 128, 80, 64, 32)),
             *(filter_feed(f, classes, both if n == "vqa" else rules) for n, f in filters.items()),
             filter_feed(vqa, classes, {"auto": answer, **graders}),
         ],

@@ -21,7 +21,7 @@ from semantic_extractor.filters import SMALLEST_BUILDING, downscale, find_class
 
 FLOODED_BUILDING, DRY_BUILDING = "flooded building", "dry building"
 FLOODED_ROAD, DRY_ROAD = "flooded road", "dry road"
-RULES_SIDE = 96
+RULES_SIDE = 80
 """Finer masks are downscaled to this, so that an answer does not depend on the camera."""
 
 _NECK, _LOBE = 0.45, 0.7

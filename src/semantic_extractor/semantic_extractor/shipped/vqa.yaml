@@ -1,3 +1,3 @@
 # What the rules of `floodscout ask` need.
 keep: [flooded building, dry building, flooded road, dry road]
-max_side: 96
+max_side: 80
