@@ -33,6 +33,6 @@ def load_task(name_or_file: str | Path) -> "ClassFilter | LearnedTask":
         )
     if path.suffix.lower() != ".safetensors":
         return read_class_filter(path)
-    from semantic_extractor.learned.task import load_learned_task
+    from semantic_extractor.learned.storage import load_learned_task
 
     return load_learned_task(path)

@@ -29,7 +29,8 @@ def fidelity_rows(
         planes = [task.planes(each) for each in (mask, task.apply(mask, task.classes).mask)]
         whole, kept = (_scaled(task.ground.features(each)) for each in planes)
         visual = task.ground.visual
-        error = float(functional.mse_loss(*(_scaled(visual.pool(visual(each))) for each in planes)))
+        before, after = (_scaled(visual.pool(visual(each))) for each in planes)
+        error = float(functional.mse_loss(before, after))
         union = whole.maximum(kept).sum()
         jaccard = float(whole.minimum(kept).sum() / union) if union else 1.0
         types = [question.kind.paper_type for question, _ in questions.get(scene.name, ())]

@@ -11,7 +11,7 @@ from floodscout_core.classes import RESCUENET
 from floodscout_core.errors import InputError
 from semantic_extractor.answering.answer import SHIPPED_MODELS, answer, load_ground_task
 from semantic_extractor.filters import ClassFilter, Filter
-from semantic_extractor.learned import task as learned
+from semantic_extractor.learned import storage
 from semantic_extractor.learned.task import LearnedTask
 from semantic_extractor.tasks import load_task
 from ttr_segmentation import weights
@@ -70,14 +70,14 @@ def shipped_lineup(model: str) -> Lineup:
 
 
 def trained_lineup(runs: Path) -> Lineup:
-    files: dict[str, list[Path]] = {weights.FORMAT: [], learned.FORMAT: []}
+    files: dict[str, list[Path]] = {weights.FORMAT: [], storage.FORMAT: []}
     for path in sorted(runs.glob("*/*.safetensors")):
         try:
             with safetensors.safe_open(path, "pt") as file:
                 files.get((file.metadata() or {}).get("format", ""), []).append(path)
         except safetensors.SafetensorError as error:
             raise InputError(f"{path} is not a whole safetensors file: take it out") from error
-    tasks = [task for task in map(learned.load_learned_task, files[learned.FORMAT]) if task.job]
+    tasks = [task for task in map(storage.load_learned_task, files[storage.FORMAT]) if task.job]
     if len(files[weights.FORMAT]) > 1 or not tasks:
         raise InputError(
             f"{runs} holds {len(files[weights.FORMAT])} segmenters and {len(tasks)} tasks: give a "

@@ -1,7 +1,5 @@
 """A learned task: a filter for the drone, and the ground model that it was trained with."""
 
-import json
-import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +16,6 @@ from torch import Tensor, nn
 
 from floodscout_core.classes import UNKNOWN, ClassTable
 from floodscout_core.errors import MALFORMED, InputError
-from floodscout_core.files import write_whole
 from floodscout_core.frame import Mask, size_of
 from floodscout_core.table_file import heading
 from semantic_extractor.answering.questions import ANSWERS, DAMAGE_LEVELS, Question
@@ -26,21 +23,19 @@ from semantic_extractor.filters import Filter, downscale
 from semantic_extractor.learned.answerer import Answerer
 from semantic_extractor.learned.classifier import DamageClassifier
 from semantic_extractor.learned.planes import to_planes
-from semantic_extractor.learned.predictors import PREDICTORS, Predictor
-from semantic_extractor.training.recipe import MAX_LEARNED_SIDE
-from ttr_segmentation.weights import fill, read_metadata, stored_tensors
+from semantic_extractor.learned.predictors import Predictor
+from ttr_segmentation.weights import fill
 from ttr_segmentation.working_image import shrink
 
-FORMAT, FORMAT_VERSION = "floodscout-task-weights", 1
-_REMEDY = "give a file from `floodscout train-task`"
+REMEDY = "give a file from `floodscout train-task`"
 _LEAST_SEEN = 0.001
 """As a share of the picture."""
-_GROUND_MODELS = {"vqa": Answerer, "damage": DamageClassifier}
+GROUND_MODELS = {"vqa": Answerer, "damage": DamageClassifier}
 
 
 def build_ground(spec: dict[str, Any], classes: ClassTable, **options: Any) -> nn.Module:
     """`spec` has the `job`, whether it `takes_photos`, and the `arguments` of its network."""
-    network = _GROUND_MODELS[spec["job"]]
+    network = GROUND_MODELS[spec["job"]]
     return network(None if spec["takes_photos"] else classes, **spec["arguments"], **options)
 
 
@@ -137,14 +132,14 @@ class LearnedTask(Filter):
         try:
             module = build_ground(self.ground_spec, self.classes)
         except MALFORMED as error:
-            raise InputError(f"{self.path} holds damaged weights ({error}): {_REMEDY}") from error
+            raise InputError(f"{self.path} holds damaged weights ({error}): {REMEDY}") from error
         return self.load_ground(module)
 
     def load_ground(self, module: nn.Module) -> nn.Module:
         """Put the trained weights into a new copy of the module that was trained."""
         assert self.path
         try:
-            fill(module, _tensors(self.path, "ground."), type(module).__name__)
+            fill(module, read_tensors(self.path, "ground."), type(module).__name__)
         except ValueError as error:
             raise InputError(
                 f"{self.path} holds {error}: give the module it was trained with"
@@ -163,62 +158,7 @@ def _fullest_block(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return block & region
 
 
-def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
-    parts = nn.ModuleDict(
-        {"ground": ground} | ({"predictor": task.predictor} if task.predictor else {})
-    )
-    kinds = {kind: name for name, kind in PREDICTORS.items()}
-    metadata = {
-        "format": FORMAT,
-        "format_version": str(FORMAT_VERSION),
-        "name": task.name,
-        "classes": task.classes.to_json(),
-        "max_side": str(task.max_side),
-        "predictor": kinds.get(type(task.predictor), "none"),
-        "preserves": json.dumps(task.preserves),
-        "witnesses": json.dumps(task.witnesses),
-        "ground": json.dumps(task.ground_spec),
-        "training": json.dumps(task.training),
-    }
-    write_whole(path, safetensors.torch.save(stored_tensors(parts), metadata))
-
-
-def load_learned_task(path: Path) -> LearnedTask:
-    metadata = read_metadata(path, FORMAT, FORMAT_VERSION, remedy=_REMEDY)
-    try:
-        classes = ClassTable.from_list(json.loads(metadata["classes"]))
-        if not 1 <= (max_side := int(metadata["max_side"])) <= MAX_LEARNED_SIDE:
-            raise ValueError(f"a side of {max_side} pixels")
-        predictor, weights, spec = None, "", json.loads(metadata["ground"])
-        if metadata["predictor"] != "none":
-            predictor = PREDICTORS[metadata["predictor"]](classes)
-            fill(predictor, tensors := _tensors(path, "predictor."), "its predictor")
-            numbers = b"".join(tensors[name].float().numpy().tobytes() for name in sorted(tensors))
-            weights = f"{zlib.crc32(numbers):08x}"
-            predictor.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        preserves, witnesses = (
-            tuple(map(range(len(classes)).index, json.loads(metadata[key])))
-            for key in ("preserves", "witnesses")
-        )
-        if spec is not None and spec["job"] not in _GROUND_MODELS:
-            raise ValueError(f"a job called {spec['job']}")
-        return LearnedTask(
-            name=metadata["name"],
-            classes=classes,
-            max_side=max_side,
-            predictor=predictor,
-            preserves=preserves,
-            witnesses=witnesses,
-            weights=weights,
-            ground_spec=spec,
-            training=dict(json.loads(metadata["training"])),
-            path=path,
-        )
-    except MALFORMED as error:
-        raise InputError(f"{path} holds damaged weights ({error}): {_REMEDY}") from error
-
-
-def _tensors(path: Path, prefix: str) -> dict[str, Tensor]:
+def read_tensors(path: Path, prefix: str) -> dict[str, Tensor]:
     with safetensors.safe_open(path, "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
         return {name.removeprefix(prefix): file.get_tensor(name) for name in names}

@@ -16,7 +16,8 @@ from floodscout_core.frame import Mask, size_of
 from semantic_extractor.filters import check_ids, class_ids
 from semantic_extractor.learned.planes import to_planes
 from semantic_extractor.learned.predictors import PREDICTORS
-from semantic_extractor.learned.task import LearnedTask, load_learned_task, network_input, save_task
+from semantic_extractor.learned.storage import load_learned_task, save_task
+from semantic_extractor.learned.task import LearnedTask, network_input
 from semantic_extractor.training.losses import corner_loss, saturation_loss, sparsity_loss
 from semantic_extractor.training.recipe import FilterRecipe
 from ttr_segmentation.hardware import choose_device
