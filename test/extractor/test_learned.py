@@ -40,7 +40,7 @@ def millions(network):
 def test_the_papers_networks_have_its_sizes():
     """Table VI. Its PSPNet also counts 2.4 million of an auxiliary head and a deeper stem."""
     with torch.device("meta"):
-        segmenter, predictor = PSPNet("resnet50", 10).eval(), PaperPredictor(FLOODNET)
+        segmenter, predictor = PSPNet("resnet50", 10).eval(), PaperPredictor(FLOODNET).eval()
         wordings = [kind.value for kind in FLOODNET_KINDS]
         answerer = Answerer(FLOODNET, visual_encoder="resnet50", wordings=wordings, text_width=1024)
         classifier = DamageClassifier(FLOODNET, visual_encoder="resnet50")
@@ -53,6 +53,13 @@ def test_the_papers_networks_have_its_sizes():
     assert millions(predictor) == pytest.approx(0.044, abs=0.0005)
     assert counter.get_total_flops() / 4e9 == pytest.approx(13.359, rel=0.001)
     assert (answerer(planes).shape, classifier(planes).shape) == ((2, 57, 7), (2, 3))
+
+
+def test_the_papers_predictor_trains_on_the_values_that_it_gives_in_flight():
+    predictor, planes = PaperPredictor(FLOODNET), to_planes(blobs(13, 9, side=2)[None], 10)
+    trained = predictor.train()(planes)
+    assert trained.std() > 1e-4
+    torch.testing.assert_close(trained, predictor.eval()(planes), rtol=0, atol=1e-6)
 
 
 def test_a_dropped_pixel_is_not_painted_as_background():

@@ -40,8 +40,27 @@ class PaperPredictor(Predictor):
         self.head = nn.Conv2d(16, 1, 1)
 
     def forward(self, planes: Tensor) -> Tensor:
+        if self.training:
+            return self.head(self._what_the_resize_keeps(planes)) + _FIRST_LOGIT
         logits = self.head(self.layers(planes))
         return functional.interpolate(logits, planes.shape[2:], mode="nearest-exact") + _FIRST_LOGIT
+
+    def _what_the_resize_keeps(self, planes: Tensor) -> Tensor:
+        """The same values for a seventh of the work, since the resize takes one pixel in 64.
+
+        Along each axis, pixel 8i + 4 of the third layer takes taps 3 and 1 of pixels 4i + 1 and
+        4i + 2 of the second. They take taps (2, 0) and (3, 1) of pixels 2i and 2i + 1 of the first.
+        """
+        second, third = (
+            layer for layer in self.layers[3:] if isinstance(layer, nn.ConvTranspose2d)
+        )
+        assert second.bias is not None
+        taps = torch.tensor([[2, 0], [3, 1]], device=planes.device)
+        by_place = second.weight[:, :, taps][..., taps].permute(1, 2, 4, 0, 3, 5).flatten(0, 2)
+        first = self.layers[:3](planes)
+        middle = functional.conv2d(first, by_place, second.bias.repeat_interleave(4), 2).relu()
+        last = third.weight[:, :, taps[1]][..., taps[1]].transpose(0, 1).flatten(1)
+        return functional.conv2d(middle, last[..., None, None], third.bias).relu()
 
 
 class RegionPredictor(Predictor):
