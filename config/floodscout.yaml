@@ -1,4 +1,50 @@
-# The defaults, in any namespace. docs/options.md describes each.
+# The defaults, in any namespace. Made by: python scripts/reference_pages.py
+
+/**/camera:
+  ros__parameters:
+    url: ''
+    transport: tcp
+    delay_s: 0.0
+    max_width: 1280
+    frame_id: camera_optical_frame
+    autostart: true
+
+/**/player:
+  ros__parameters:
+    source: auto
+    autopilot: ''
+    mavlink_system: 0
+    fix_datum: ellipsoid
+    mount: gimbal
+    mount_yaw_deg: 0.0
+    mount_pitch_deg: -90.0
+    mount_roll_deg: 0.0
+    gimbal_id: 0
+    order: auto
+    rate: 1.0
+    paused: false
+    loop: false
+    lockstep: 'off'
+    wait: true
+    linger_s: 5.0
+    input: ''
+    topic: ''
+    autostart: true
+
+/**/pose:
+  ros__parameters:
+    source: auto
+    autopilot: ''
+    mavlink_system: 0
+    fix_datum: ellipsoid
+    mount: gimbal
+    mount_yaw_deg: 0.0
+    mount_pitch_deg: -90.0
+    mount_roll_deg: 0.0
+    gimbal_id: 0
+    mavlink: ''
+    autostart: true
+
 /**/ttr_segmentation:
   ros__parameters:
     model: default
@@ -14,10 +60,6 @@
 
 /**/semantic_extractor:
   ros__parameters:
-    task: map
-    source: mask
-    autostart: true
-    # For its own segmenter, with the source camera.
     model: default
     reuse: auto
     tau: 0.99
@@ -27,23 +69,29 @@
     tile_px: 64
     device: auto
     precision: auto
+    task: map
+    source: mask
+    autostart: true
 
 /**/downlink:
   ros__parameters:
-    radio: ros
-    key_file: ""
+    # radio: ros
+    key_file: ''
     mavlink_system: 1
     mavlink_message: v2_extension
     mavlink_type: 45000
-    drone: 1
+    # drone: 1
     cap_bytes_s: 500
     packet_bytes: 249
     interval_s: 1.0
     min_iou: 0.95
     refine: true
-    store: ""
+    store: ''
     store_mb: 256
+    calibration: ''
+    fov_deg: 0.0
     fix_datum: ellipsoid
+    camera_delay_s: 0.0
     autostart: true
 
 /**/link_sim:
@@ -62,17 +110,17 @@
     station_altitude_m: 20.0
     loss: 0.0
     burst_packets: 4.0
-    outages: ""
+    outages: ''
     queue_s: 5.0
     seed: 0
-    origin: ""
-    relay: ""
+    origin: ''
+    relay: ''
     autostart: true
 
 /**/ground_station:
   ros__parameters:
-    radio: ros
-    key_file: ""
+    # radio: ros
+    key_file: ''
     mavlink_system: 1
     mavlink_message: v2_extension
     mavlink_type: 45000

@@ -1,5 +1,6 @@
 """What ships, and what the docs say."""
 
+import json
 import os
 import re
 import shutil
@@ -8,18 +9,11 @@ import sys
 
 import cv2
 import pytest
-import yaml
 
 from floodscout import load_task
 from floodscout_core.classes import FLOODNET
-from floodscout_core.schema import NodeSettings
-from floodscout_ground.settings import StationSettings
-from floodscout_link.settings import DownlinkSettings
-from link_sim.settings import LinkSettings
 from masks import street
 from scenes import ROOT, read_results, write_video
-from semantic_extractor.settings import ExtractorSettings
-from ttr_segmentation.settings import SegmenterSettings
 
 
 def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(flight, tmp_path):
@@ -73,23 +67,31 @@ def test_it_runs_where_compiled_code_cannot_be_saved(flight, tmp_path):
     assert (tmp_path / "masks.fslink").stat().st_size > 100
 
 
-def test_the_options_page_is_current():
-    page = subprocess.check_output([sys.executable, ROOT / "scripts/options_page.py"], text=True)
-    assert (ROOT / "docs/options.md").read_text() == page
+def test_the_reference_pages_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/reference_pages.py", tmp_path], check=True)
+    made = list(tmp_path.glob("*/*"))
+    assert len(made) == 4
+    for path in made:
+        assert (ROOT / path.relative_to(tmp_path)).read_text() == path.read_text()
 
 
-def test_the_parameter_file_holds_the_defaults():
-    schemas = {
-        "ttr_segmentation": SegmenterSettings,
-        "semantic_extractor": ExtractorSettings,
-        "downlink": DownlinkSettings,
-        "link_sim": LinkSettings,
-        "ground_station": StationSettings,
-    }
-    assert yaml.safe_load((ROOT / "config/floodscout.yaml").read_text()) == {
-        f"/**/{node}": {"ros__parameters": vars(schema()) | vars(NodeSettings())}
-        for node, schema in schemas.items()
-    }
+def test_the_onboard_recipe_leaves_the_systems_packages_in_use(tmp_path):
+    """Ubuntu 22.04's NumPy and NVIDIA's torch, which pip left to itself replaces."""
+    system = {"numpy": "1.21.5", "torch": "2.5.0a0+872d972e41.nv24.8", "torchvision": "0.20.0a0"}
+    if sys.version_info >= (3, 12):
+        system["numpy"] = "1.26.4"
+    for name, version in system.items():
+        (facts := tmp_path / f"system/{name}-{version}.dist-info").mkdir(parents=True)
+        (facts / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        )
+    report = tmp_path / "report.json"
+    environment = {"PYTHONPATH": tmp_path / "system", "PIP_DRY_RUN": "1", "PIP_REPORT": report}
+    recipe = ROOT / "scripts/install-onboard"
+    subprocess.run([recipe, tmp_path / "venv"], env=os.environ | environment, check=True)
+    added = {each["metadata"]["name"].lower() for each in json.loads(report.read_text())["install"]}
+    assert {"numba", "timm", "rosbags"} <= added
+    assert not [name for name in added if re.match("numpy|torch|opencv|nvidia", name)]
 
 
 def test_a_workspace_gets_the_same_requirements_as_pip():

@@ -7,6 +7,7 @@
   <license>Apache-2.0</license>
 
   <exec_depend>floodscout_core</exec_depend>
+  <exec_depend>floodscout_io</exec_depend>
   <exec_depend>floodscout_link</exec_depend>
   <exec_depend>floodscout_msgs</exec_depend>
   <exec_depend>rclpy</exec_depend>

@@ -10,5 +10,5 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
     ],
-    entry_points={"console_scripts": [f"ground_station = {NAME}.ros.node:main"]},
+    entry_points={"console_scripts": [f"ground_station = {NAME}.ros:main"]},
 )

@@ -10,4 +10,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
     ],
+    entry_points={
+        "console_scripts": [f"{node} = {NAME}.ros:{node}" for node in ("camera", "player", "pose")]
+    },
 )

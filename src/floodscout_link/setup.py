@@ -11,5 +11,5 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
     ],
     package_data={NAME: ["codec/*.npz"]},
-    entry_points={"console_scripts": [f"downlink = {NAME}.ros.node:main"]},
+    entry_points={"console_scripts": [f"downlink = {NAME}.ros:main"]},
 )

@@ -2,11 +2,13 @@ cmake_minimum_required(VERSION 3.16)
 project(floodscout_msgs)
 
 find_package(ament_cmake REQUIRED)
+find_package(builtin_interfaces REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(sensor_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/CameraPose.msg
   msg/ClassTable.msg
   msg/ExtractorStats.msg
   msg/LinkStats.msg
@@ -16,7 +18,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   msg/Reception.msg
   msg/Sparsity.msg
   msg/TaskMask.msg
-  DEPENDENCIES sensor_msgs std_msgs
+  DEPENDENCIES builtin_interfaces sensor_msgs std_msgs
 )
 
 ament_export_dependencies(rosidl_default_runtime)

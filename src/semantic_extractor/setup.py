@@ -11,5 +11,5 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
     ],
     package_data={NAME: ["shipped/*"]},
-    entry_points={"console_scripts": [f"{NAME} = {NAME}.ros.node:main"]},
+    entry_points={"console_scripts": [f"{NAME} = {NAME}.ros:main"]},
 )

@@ -84,7 +84,7 @@ def test_a_pose_keeps_what_is_not_known_and_never_shrinks_an_error():
     for error, sent in [(None, None), (0, 0), (0.001, 0.01), (700, None), (float("inf"), None)]:
         coded = pose_bytes(dataclasses.replace(pose, vertical_error_m=error))
         assert read_pose(Reader(coded)) == dataclasses.replace(pose, vertical_error_m=sent)
-    with pytest.raises(InputError, match="latitude_deg is nan"):
+    with pytest.raises(InputError, match="latitude_deg is not from -90 to 90"):
         dataclasses.replace(pose, latitude_deg=float("nan"))
 
 

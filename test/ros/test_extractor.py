@@ -18,18 +18,19 @@ from floodscout import load_task, read_task_mask
 from floodscout_core.classes import FLOODNET, RESCUENET, WATER_OR_LAND
 from floodscout_core.geometry import translation
 from floodscout_core.ros.messages import (
-    LATCHED,
     class_table_message,
     image_message,
     mask_from_message,
+    task_mask_from_message,
+    task_mask_message,
 )
-from floodscout_core.ros.task_masks import task_mask_from_message, task_mask_message
 from floodscout_core.task_mask import UNHEARD_TASK, Rectangle, Task
 from floodscout_core.task_mask import TaskMask as Described
 from floodscout_link.cost import link_bytes
 from floodscout_link.packets import Part, parse
 from floodscout_link.seal import Seal
 from masks import blobs, street
+from peers import LATCHED
 from ttr_segmentation.network import Model
 from ttr_segmentation.pspnet import PSPNet
 from ttr_segmentation.weights import save_model

@@ -1,5 +1,4 @@
 import array
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,6 @@ from floodscout_core.frame import size_of
 from floodscout_core.geometry import translation
 from floodscout_core.pose import Datum
 from floodscout_core.ros.messages import (
-    LATCHED,
     class_table_message,
     image_message,
     mask_from_message,
@@ -31,6 +29,7 @@ from floodscout_link.packets import Part, parse
 from floodscout_link.recording import Recording
 from floodscout_link.seal import Seal
 from masks import blobs, hides_water, pictures, receive
+from peers import LATCHED
 from scenes import iou
 
 CONFIG = "--params-file", Path(get_package_share_directory("floodscout"), "config/floodscout.yaml")
@@ -211,15 +210,7 @@ def test_a_node_that_is_still_compiling_stops_at_once(peer, tmp_path, monkeypatc
 
 
 def test_the_launch_file_takes_a_camera_to_the_ground(peer, flight):
-    pytest.importorskip("launch_ros", reason="ros2 launch is not among the ROS wheels")
-    peer.start(
-        shutil.which("ros2"),
-        "launch",
-        "floodscout",
-        "link.launch.py",
-        f"namespace:={peer.namespace}",
-        "task:=flood-extent",
-    )
+    peer.launch("link", task="flood-extent")
     (image, truth), masks = flight.render(0), peer.listen(TaskMask, "ground/task_mask")
     camera, message = peer.publisher(Image, "image"), image_message(image, Header())
     peer.node.create_timer(0.2, lambda: camera.publish(message))

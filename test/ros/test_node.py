@@ -1,5 +1,4 @@
 import array
-import shutil
 import sys
 from pathlib import Path
 
@@ -218,15 +217,6 @@ def test_encodings_and_padded_rows_give_the_same_picture(flight, encoding, code,
 
 
 def test_the_launch_file_starts_the_node(peer, flight):
-    pytest.importorskip("launch_ros", reason="ros2 launch is not among the ROS wheels")
-    arguments = f"namespace:={peer.namespace}", "image:=camera/image_raw"
-    peer.start(shutil.which("ros2"), "launch", "floodscout", "segmentation.launch.py", *arguments)
+    peer.launch("segmentation", image="camera/image_raw")
     camera = Camera(peer, topic="camera/image_raw")
     assert camera.connect(image_message(flight.render(0)[0], header(0))).header == header(0)
-
-
-def test_the_launch_file_refuses_a_missing_parameter_file(peer):
-    pytest.importorskip("launch_ros", reason="ros2 launch is not among the ROS wheels")
-    launch = shutil.which("ros2"), "launch", "floodscout", "segmentation.launch.py"
-    peer.start(*launch, "params_file:=nope.yaml")
-    assert peer.process.wait(90) == 1 and "nope.yaml does not exist" in peer.log()

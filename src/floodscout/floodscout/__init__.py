@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from floodscout.pipeline import run as run
     from floodscout_core.errors import InputError as InputError
     from floodscout_io.footage import open_footage as open_footage
+    from floodscout_io.pose.settings import TrackSettings as TrackSettings
+    from floodscout_io.tracks.files import read_track as read_track
     from floodscout_link.mask_files import read_task_mask as read_task_mask
     from semantic_extractor.answering.ask import ask as ask
     from semantic_extractor.answering.questions import CannotAnswerError as CannotAnswerError
@@ -24,10 +26,12 @@ _MODULES = {
     "InputError": "floodscout_core.errors",
     "Segmenter": "ttr_segmentation.segmenter",
     "SegmenterSettings": "ttr_segmentation.settings",
+    "TrackSettings": "floodscout_io.pose.settings",
     "ask": "semantic_extractor.answering.ask",
     "load_task": "semantic_extractor.tasks",
     "open_footage": "floodscout_io.footage",
     "read_task_mask": "floodscout_link.mask_files",
+    "read_track": "floodscout_io.tracks.files",
     "run": "floodscout.pipeline",
     "train_task": "semantic_extractor.training.joint",
 }

@@ -1,6 +1,7 @@
 """The `floodscout` command."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -9,7 +10,9 @@ from typing import NoReturn
 from floodscout.commands import (
     ask,
     bench,
+    convert,
     demo,
+    doctor,
     evaluate,
     ground,
     link,
@@ -17,6 +20,7 @@ from floodscout.commands import (
     run,
     send,
     study,
+    track,
     train,
     train_task,
     unpack,
@@ -28,6 +32,9 @@ _COMMANDS = {
     "run": run,
     "demo": demo,
     "ask": ask,
+    "doctor": doctor,
+    "track": track,
+    "convert": convert,
     "pack": pack,
     "unpack": unpack,
     "send": send,
@@ -59,6 +66,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         release_freed_memory()
     except InputError as error:
         return _fail(str(error))
+    except BrokenPipeError:  # as into `head`. Python would complain again as it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except OSError as error:
         return _fail(f"{error}: check the path, its permissions and the free space")
     except KeyboardInterrupt:

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from floodscout.results import ResultWriter, check_destination
 from floodscout_core.errors import InputError
 from floodscout_core.frame import size_of
+from floodscout_io.bags.footage import BagFootage
 from floodscout_io.footage import open_footage
-from floodscout_io.video import Video
 from floodscout_link.cost import compile_kernels
 from semantic_extractor.extraction import Extraction
 from semantic_extractor.tasks import load_task
@@ -26,19 +26,22 @@ def run(
     settings: SegmenterSettings | None = None,
     *,
     task: str | Path | None = None,
+    topic: str = "",
+    bag: bool = False,
     overwrite: bool = False,
     note: str = "",
     stop: threading.Event | None = None,
 ) -> dict[str, Any]:
-    """Segment a video, a photo or a folder of photos into `out`, and return the summary.
+    """Segment a video, a bag, a photo or a folder of photos into `out`, and return the summary.
 
-    With a `task`, it also writes what that task's filter keeps of each mask.
+    With a `task`, it also writes what that task's filter keeps of each mask. `topic` picks one
+    of a bag's cameras, and `bag` also writes the results as a ROS 2 bag.
     `note` goes into the summary and onto the overlay. Setting `stop` ends the run after the
     frame in hand. Nothing is written or replaced until the first frame and the model have loaded;
     until then `stop` raises KeyboardInterrupt.
     """
-    footage, out = open_footage(source), Path(out)
-    check_destination(out, source=footage.path, overwrite=overwrite)
+    footage, out = open_footage(source, topic=topic), Path(out)
+    check_destination(out, source=footage.path, overwrite=overwrite, bag=bag)
     remaining = iter(footage)
     frame = next(remaining)
     # A bare list would keep the first frame in memory for the whole run.
@@ -48,7 +51,7 @@ def run(
     if task_filter:
         task_filter.check(segmenter.classes)
         compile_kernels()
-    rate_hz = footage.rate_hz if isinstance(footage, Video) else None
+    rate_hz = footage.rate_hz
     if rate_hz:
         segmenter.warm_up(size_of(frame.image))
     if stop and stop.is_set():
@@ -63,6 +66,8 @@ def run(
     }
     if task_filter:
         facts["task"] = task_filter.name
+    if isinstance(footage, BagFootage):
+        facts["topic"] = footage.topic
     writer = ResultWriter(
         out,
         classes=segmenter.classes,
@@ -70,6 +75,7 @@ def run(
         rate_hz=rate_hz,
         note=note,
         has_task=bool(task_filter),
+        has_bag=bag,
     )
     try:
         with tqdm(frames, "segment", total=footage.count, unit="frame") as progress:

@@ -13,6 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from floodscout.result_bag import ResultBag
 from floodscout_core.classes import UNKNOWN, ClassTable
 from floodscout_core.errors import InputError
 from floodscout_core.files import write_all, write_png, write_whole
@@ -25,29 +26,37 @@ from ttr_segmentation.segmenter import Result
 
 FORMAT_VERSION = 1
 OUTPUTS = ("masks", "task_masks", "overlays", "frames.csv", "summary.json", "overlay.mp4")
+BAG = "masks_bag"
 _MEASURES = ("latency_ms", "active_fraction", "water_fraction", "unknown_fraction")
 _TASK_MEASURES = ("kept_fraction", "bytes_before", "bytes_after", "filter_ms")
 _SUMMARY_EVERY_S = 0.5
 _RESERVE_BYTES = 64 * 1024
 
 
-def check_destination(out: Path, *, source: Path, overwrite: bool) -> None:
+def check_destination(out: Path, *, source: Path, overwrite: bool, bag: bool = False) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file: give a folder for the results")
-    earlier = [out / name for name in OUTPUTS if (out / name).exists()]
+    if bag and (out / BAG).exists() and BAG not in _outputs_in(out):
+        raise InputError(f"{out / BAG} exists, and is not from a run: choose another folder")
+    earlier = [out / name for name in _outputs_in(out) if (out / name).exists()]
     if any(source.resolve().is_relative_to(path.resolve()) for path in earlier):
         raise InputError(f"the results would replace the input {source}: choose another folder")
-    if earlier and not _holds_results(out):
+    if earlier and not _earlier_summary(out):
         raise InputError(f"{earlier[0]} exists, and is not from a run: choose another folder")
     if earlier and not overwrite:
         raise InputError(f"{out} holds earlier results: choose another folder, or add --overwrite")
 
 
-def _holds_results(out: Path) -> bool:
+def _earlier_summary(out: Path) -> dict[str, Any]:
     try:
-        return bool(json.loads((out / "summary.json").read_bytes())["format"] == "floodscout-run")
+        summary = json.loads((out / "summary.json").read_bytes())
+        return summary if summary["format"] == "floodscout-run" else {}
     except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return {}
+
+
+def _outputs_in(out: Path) -> tuple[str, ...]:
+    return (*OUTPUTS, BAG) if _earlier_summary(out).get("bag") else OUTPUTS
 
 
 class ResultWriter:
@@ -62,16 +71,19 @@ class ResultWriter:
         rate_hz: float | None,
         note: str = "",
         has_task: bool = False,
+        has_bag: bool = False,
     ) -> None:
-        self._out, self._classes, self._facts = out, classes, facts
+        self._out, self._classes = out, classes
+        self._facts = facts | ({"bag": BAG} if has_bag else {})
         self._rate_hz, self._note = rate_hz, note
         self._video: VideoWriter | None = None
         self._task_measures = _TASK_MEASURES if has_task else ()
         self._frames, self._totals = 0, np.zeros(len(_MEASURES + self._task_measures))
         self._latencies: Counter[float] = Counter()
         out.mkdir(parents=True, exist_ok=True)
+        earlier = _outputs_in(out)
         self._write_summary("running", [])
-        for path in (out / name for name in OUTPUTS if name != "summary.json"):
+        for path in (out / name for name in earlier if name != "summary.json"):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             else:
@@ -79,6 +91,7 @@ class ResultWriter:
         (out / "masks").mkdir()
         if has_task:
             (out / "task_masks").mkdir()
+        self._bag = ResultBag(out / BAG, classes) if has_bag else None
         # Given up at the end, so that even a full disk has room for the summary.
         self._reserve = out / ".reserve"
         write_whole(self._reserve, bytes(_RESERVE_BYTES))
@@ -110,6 +123,8 @@ class ResultWriter:
         of_task = [round(getattr(extraction, each), 6) for each in self._task_measures]
         if extraction:
             write_task_mask(self._out / f"task_{name}", extraction.result)
+        if self._bag:
+            self._bag.add(frame, result, extraction.result if extraction else None)
         cells = (f"{value:.6f}" for value in measures)
         self._write_row([self._frames, time_s, *cells, name, *of_task])
         self._frames += 1
@@ -122,10 +137,10 @@ class ResultWriter:
         self._table.close()
         self._reserve.unlink(missing_ok=True)
         summary = self._write_summary(status, problems)
-        if self._video:
-            # The fragments on disk play as they are, even with no room left for the index.
+        for close in (file.close for file in (self._video, self._bag) if file):
+            # What is on disk opens as it is, even with no room left for the index.
             with contextlib.suppress(OSError):
-                self._video.close()
+                close()
         return summary
 
     def _write_row(self, cells: list[Any]) -> None:

@@ -1,7 +1,7 @@
 """A camera's geometry."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from floodscout_core.errors import InputError
 
@@ -24,3 +24,13 @@ class Camera:
                 "a camera needs a size and focal lengths above zero, and finite numbers: "
                 "calibrate it again"
             )
+
+    def resized(self, width: int, height: int) -> "Camera":
+        if (width, height) == (self.width, self.height):
+            return self
+        x, y = width / self.width, height / self.height
+        (fx, fy), (cx, cy) = self.focal_px, self.centre_px
+        centre_px = (cx + 0.5) * x - 0.5, (cy + 0.5) * y - 0.5
+        return replace(
+            self, width=width, height=height, focal_px=(fx * x, fy * y), centre_px=centre_px
+        )

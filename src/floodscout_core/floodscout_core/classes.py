@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +12,7 @@ from floodscout_core.errors import InputError
 
 UNKNOWN = 255
 """Filtered out, lost or never seen. Never background, never dry."""
+_UNKNOWN_RGB = (128, 128, 128)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,12 @@ class ClassTable:
 
     def water_fraction(self, mask: NDArray[np.uint8]) -> float:
         return np.count_nonzero(self.is_water(mask)) / mask.size
+
+    def paint(self, mask: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """RGB, and grey where it is unknown."""
+        palette = np.full((256, 1, 3), _UNKNOWN_RGB, np.uint8)
+        palette[: len(self), 0] = [entry.color_rgb for entry in self.classes]
+        return cv2.LUT(cv2.merge([mask] * 3), palette)
 
     def to_list(self) -> list[dict[str, Any]]:
         """As JSON holds it."""

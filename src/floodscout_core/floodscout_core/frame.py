@@ -40,3 +40,6 @@ class Frame:
     """None for a photo, which has nothing to do with the frame before it."""
     name: str
     """The name of its outputs, without an extension."""
+    stamp_ns: int | None = None
+    """From a bag, the image's own stamp and frame."""
+    frame_id: str = ""

@@ -1,14 +1,16 @@
 """The counts of a node that turns pictures into masks, and what they say of its health."""
 
+from collections import deque
 from collections.abc import Mapping
 
 from floodscout_core.health import Health, Level
 
 SILENCE_S = 3.0
+_RECENT_S, _MOST_DROPPED = 5.0, 0.1
 
 
 class Monitor:
-    """`verb` is what the node does, and `inputs` what comes from `source` on `topic`."""
+    """`verb` is what the node does, and `inputs` what comes on `topic`."""
 
     def __init__(
         self,
@@ -17,10 +19,11 @@ class Monitor:
         now_s: float,
         verb: str = "segment",
         inputs: str = "images",
-        source: str = "the camera",
     ) -> None:
         self.done = self.rejected = 0
-        self._topic, self._verb, self._inputs, self._source = topic, verb, inputs, source
+        self._topic, self._verb, self._inputs = topic, verb, inputs
+        self._heard = 0
+        self._counts = deque([(now_s, 0, 0)])  # at recent times: heard and dropped
         self._heard_s = now_s
         self._unanswered_s: float | None = None
         self._fault, self._fault_s = "", -SILENCE_S + now_s
@@ -28,6 +31,7 @@ class Monitor:
         self._is_blank = False
 
     def heard(self, now_s: float) -> None:
+        self._heard += 1
         self._heard_s = now_s
         self._unanswered_s = self._unanswered_s or now_s
 
@@ -39,8 +43,17 @@ class Monitor:
         self.rejected += 1
         self._fault, self._fault_s = fault, now_s
 
-    def health(self, now_s: float, *, dropped: int) -> Health:
+    def health(self, now_s: float, *, dropped: int, remedy: str = "check the camera") -> Health:
+        """`remedy` is for silence."""
+        while len(self._counts) > 1 and now_s - self._counts[1][0] >= _RECENT_S:
+            self._counts.popleft()
+        since_s, heard_then, dropped_then = self._counts[0]
+        self._counts.append((now_s, self._heard, dropped))
+        heard = self._heard - heard_then
+        dropped_share = (dropped - dropped_then) / max(heard, 1)
         values: dict[str, object] = {
+            "topic": self._topic,
+            "rate_hz": round(heard / max(now_s - since_s, 1e-3), 1),
             f"frames_{self._verb}ed": self.done,
             "frames_dropped": dropped,
             "frames_rejected": self.rejected,
@@ -48,9 +61,7 @@ class Monitor:
         }
         inputs = self._inputs
         if now_s - self._heard_s > SILENCE_S:
-            return Health(
-                Level.ERROR, f"no {inputs} on {self._topic}: check {self._source}", values
-            )
+            return Health(Level.ERROR, f"no {inputs} on {self._topic}: {remedy}", values)
         is_faulty = now_s - self._fault_s < SILENCE_S
         if self._unanswered_s and now_s - self._unanswered_s > SILENCE_S:
             cause = self._fault if is_faulty else "the model is stuck or too slow"
@@ -59,6 +70,9 @@ class Monitor:
             return Health(Level.WARN, self._fault, values)
         if self._is_blank:
             return Health(Level.WARN, "the picture is blank: check the lens and exposure", values)
+        if dropped_share > _MOST_DROPPED:
+            cause = f"dropping {dropped_share:.0%} of the {inputs}"
+            return Health(Level.WARN, f"{cause}: lower the camera's rate or size", values)
         return Health(
             Level.OK, f"{self._verb}ing" if self.done else f"waiting for {inputs}", values
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from floodscout_core.errors import InputError
 from floodscout_core.health import Health, Level
 from floodscout_ground.settings import StationSettings
+from floodscout_io.channels.base import Transport
 from floodscout_link.acknowledger import REPLY_EVERY_S, Acknowledger
 from floodscout_link.codec.coder import decode_run
 from floodscout_link.mask_files import write_picture
@@ -16,7 +17,6 @@ from floodscout_link.picture import ReceivedPicture
 from floodscout_link.receiver import Receiver
 from floodscout_link.recording import HEADER, PACKET, Recorder, Recording
 from floodscout_link.seal import read_seal
-from floodscout_link.transports.base import Transport
 from floodscout_link.wire import REMEDIES
 
 RECORDING_NAME = "link.fslink"
@@ -24,6 +24,7 @@ STEP_S = 0.02
 _SHOW_EVERY_S, _SILENCE_S = 0.2, 5.0
 _HELD_BYTES, _PIXELS_A_STEP = 64 * 10**6, 8 * 10**6
 _RECALLED_PACKETS = 500
+_TWIN_PICTURES, _TWINS_WITHIN_S = 3, 30.0
 
 
 class Station:
@@ -43,7 +44,7 @@ class Station:
             raise
         self._acknowledger = Acknowledger(seal)
         self._heard_s: float | None = None
-        self._replied_s = self._shown_s = self._fault_s = -math.inf
+        self._replied_s = self._shown_s = self._counted_s = self._fault_s = -math.inf
         self._fault = ""
         self._turns: dict[int, float] = {}
         decode_run(b"\0", width=1, start=0, count=1)  # compiles it
@@ -66,6 +67,7 @@ class Station:
                 # What is acknowledged the drone may drop, so it must be on this disk.
                 if is_recorded and self._acknowledges:
                     self._acknowledger.note(drone, packet, source)
+        self._watch_for_twins(now_s)
         if abs(now_s - self._replied_s) >= REPLY_EVERY_S:
             self._replied_s = now_s
             self._reply(now_s)
@@ -78,9 +80,9 @@ class Station:
         dropped = self.receiver.dropped
         values: dict[str, object] = {"packets_accepted": self.receiver.accepted}
         values |= {f"packets_{fault.value}": count for fault, count in sorted(dropped.items())}
-        if now_s - self._fault_s < _SILENCE_S:
+        if abs(now_s - self._fault_s) < _SILENCE_S:
             return Health(Level.ERROR, self._fault, values)
-        if self._heard_s is not None and now_s - self._heard_s < _SILENCE_S:
+        if self._heard_s is not None and abs(now_s - self._heard_s) < _SILENCE_S:
             return Health(Level.OK, "receiving", values)
         if self._heard_s is not None:
             return Health(Level.WARN, "the link has gone silent", values)
@@ -109,6 +111,18 @@ class Station:
         self.receiver.accepted = 0
         self.receiver.dropped.clear()
         self.receiver.changed.clear()
+        self.receiver.contested.clear()
+
+    def _watch_for_twins(self, now_s: float) -> None:
+        """A restart can leave a picture or two of the old run in the air, and no more."""
+        contested = self.receiver.contested
+        if abs(now_s - self._counted_s) > _TWINS_WITHIN_S:
+            self._counted_s = now_s
+            contested.clear()
+        for drone, count in contested.most_common(1):
+            if count >= _TWIN_PICTURES:
+                self._fault = f"two senders use the number {drone}: give each drone its own"
+                self._fault_s = now_s
 
     def _reply(self, now_s: float) -> None:
         replies, is_safe = self._acknowledger.replies(), False

@@ -1,1 +1,1 @@
-"""Reading and writing footage."""
+"""Footage, bags, cameras and autopilots."""

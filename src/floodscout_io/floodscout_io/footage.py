@@ -1,4 +1,4 @@
-"""A video, a photo or a folder of photos, as a sequence of frames."""
+"""A video, a bag, a photo or a folder of photos, as a sequence of frames."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,12 +6,16 @@ from pathlib import Path
 
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Frame
+from floodscout_io.bags.footage import BagFootage
+from floodscout_io.bags.reader import is_bag
 from floodscout_io.photos import PHOTO_SUFFIXES, list_photos, read_photo
 from floodscout_io.video import Video
 
 
 class Photos:
     """Iterating yields the readable photos. `problems` then says what was wrong with the rest."""
+
+    rate_hz = None
 
     def __init__(self, path: Path, photos: list[Path]) -> None:
         self.path, self.count = path, len(photos)
@@ -34,16 +38,24 @@ class Photos:
             raise InputError(self.problems[0])
 
 
-Footage = Video | Photos
+Footage = Video | BagFootage | Photos
 
 
-def open_footage(source: str | Path) -> Footage:
+def open_footage(source: str | Path, *, topic: str = "") -> Footage:
+    """`topic` picks one of a bag's cameras."""
     path = Path(source)
+    photos = list_photos(path) if path.is_dir() else []
+    if not photos and is_bag(path):
+        return BagFootage(path, topic)
+    if topic and path.exists():
+        raise InputError(f"{path} is not a bag, so it has no topic {topic}: leave that out")
     if path.is_dir():
-        if photos := list_photos(path):
+        if photos:
             return Photos(path, photos)
         suffixes = ", ".join(sorted(PHOTO_SUFFIXES))
-        raise InputError(f"{path} holds no photos ({suffixes}): give their folder, or one video")
+        raise InputError(
+            f"{path} holds no photos ({suffixes}): give their folder, or one video or bag"
+        )
     if not path.is_file():
         raise InputError(f"{path} does not exist as a file or folder: check the path")
     if not path.stat().st_size:

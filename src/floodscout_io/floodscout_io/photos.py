@@ -1,6 +1,7 @@
 """Photo files."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from floodscout_core.frame import Image
@@ -20,7 +21,11 @@ def list_photos(folder: Path) -> list[Path]:
         for path in folder.iterdir()
         if path.suffix.lower() in PHOTO_SUFFIXES and path.name[0] != "." and path.is_file()
     ]
-    return sorted(photos, key=lambda path: (re.sub(r"\d+", _zero_pad, path.name.lower()), path))
+    return in_natural_order(photos)
+
+
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: (re.sub(r"\d+", _zero_pad, path.name.lower()), path))
 
 
 def _zero_pad(digits: re.Match[str]) -> str:

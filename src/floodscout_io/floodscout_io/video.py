@@ -1,10 +1,8 @@
 """Video files, decoded a frame at a time and turned upright."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -12,14 +10,14 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from floodscout_core.errors import InputError
-from floodscout_core.frame import MAX_SIDE_PX, Frame, Image, check_size
+from floodscout_core.frame import Frame, Image, check_size
+from floodscout_io.decoder import MAX_PIXELS, Decoder
 
 # FFmpeg would draw a text file as a picture, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "sdp"})
 _PHOTO_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _FALLBACK_RATE_HZ = 25
 _END_TOLERANCE_S = 0.25
-_MAX_PIXELS = {"max_pixels": str((MAX_SIDE_PX + 64) ** 2)}
 
 
 class Video:
@@ -39,7 +37,7 @@ class Video:
         index, time_s, first_pts, good_until_s = 0, 0.0, None, 0.0
         with self._open() as container:
             stream = self._stream(container)
-            decoder = _Decoder(container, stream)
+            decoder = Decoder(container, stream)
             for picture in decoder:
                 # Not `picture.time`: the last pictures, flushed from the codec, have no time base.
                 if picture.pts is None or not stream.time_base:
@@ -74,7 +72,7 @@ class Video:
         try:
             return av.open(
                 str(self.path.absolute()),
-                options={"protocol_whitelist": "file", **_MAX_PIXELS},
+                options={"protocol_whitelist": "file", **MAX_PIXELS},
                 metadata_errors="replace",
             )
         except av.InvalidDataError as error:
@@ -102,56 +100,8 @@ class Video:
 
     def _not_a_video(self) -> InputError:
         return InputError(
-            f"{self.path} is not a video: give a video, a photo or a folder of photos"
+            f"{self.path} is not a video: give a video, a bag, a photo or a folder of photos"
         )
-
-
-class _Decoder:
-    """Skips from damage to the next keyframe.
-
-    A codec paints over what is missing with older pixels, and the frames that follow inherit
-    them. A mask made from those would show ground as it no longer is.
-    """
-
-    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
-        self._container, self._stream = container, stream
-        stream.codec_context.options = dict(_MAX_PIXELS)
-        self.packets = 0
-        self.is_broken = self.has_resumed = False
-
-    def __iter__(self) -> Iterator[av.VideoFrame]:
-        try:
-            for packet in self._container.demux(self._stream):
-                if not packet.size:
-                    continue
-                self.packets += 1
-                if self.is_broken and packet.is_keyframe and not packet.is_corrupt:
-                    self._stream.codec_context.flush_buffers()
-                    self.is_broken, self.has_resumed = False, True
-                if not self.is_broken:
-                    yield from self._feed(packet)
-        except av.FFmpegError:  # the container itself is damaged
-            if not self.is_broken:
-                yield from self._feed(None)
-            self.is_broken = True
-        if not self.is_broken:
-            yield from self._feed(None)
-
-    def _feed(self, packet: "av.Packet[Any] | None") -> Iterator[av.VideoFrame]:
-        """Decode a packet. None, or damage, gives up the pictures held back for reordering."""
-        pictures = None
-        if packet is None or not packet.is_corrupt:
-            with contextlib.suppress(av.FFmpegError):
-                pictures = self._stream.decode(packet)
-        if pictures is None:
-            self.is_broken = True
-            if packet is not None:
-                yield from self._feed(None)
-        for picture in pictures or ():
-            if picture.is_corrupt:
-                self.is_broken = True
-                return
-            yield picture
 
 
 def _duration_s(container: InputContainer, stream: VideoStream) -> float:

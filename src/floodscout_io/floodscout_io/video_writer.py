@@ -9,6 +9,7 @@ import cv2
 from floodscout_core.frame import Image
 
 _TIME_BASE = Fraction(1, 90_000)
+_LONGEST_TICKS = 3600 * 90_000
 
 
 class VideoWriter:
@@ -30,11 +31,11 @@ class VideoWriter:
         self._last: tuple[int, int] | None = None
 
     def write(self, image: Image, time_s: float) -> None:
-        """Frames keep their spacing. Where time stands still or runs back, one period passes."""
+        """Frames keep their spacing. Where time stops, leaps or runs back, one period passes."""
         tick, stamp = round(time_s / _TIME_BASE), 0
         if self._last:
             elapsed = tick - self._last[0]
-            stamp = self._last[1] + (elapsed if elapsed > 0 else self._period)
+            stamp = self._last[1] + (elapsed if 0 < elapsed < _LONGEST_TICKS else self._period)
         self._last = tick, stamp
         picture = av.VideoFrame.from_ndarray(cv2.resize(image, self._size), format="rgb24")
         picture.pts, picture.time_base = stamp, _TIME_BASE

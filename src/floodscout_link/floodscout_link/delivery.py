@@ -1,6 +1,6 @@
 """What the ground has acknowledged."""
 
-from floodscout_link.bounded import trim
+from floodscout_core.bounded import trim
 from floodscout_link.detail import Stage
 from floodscout_link.seal import fingerprint
 

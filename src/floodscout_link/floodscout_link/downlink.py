@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from floodscout_io.channels.base import Transport
 from floodscout_link.cost import compile_kernels
 from floodscout_link.sender import Sender
 from floodscout_link.settings import SenderSettings
-from floodscout_link.transports.base import Transport
 
 STEP_S = 0.02
 

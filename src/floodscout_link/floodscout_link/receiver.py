@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from floodscout_core.bounded import trim
 from floodscout_link.assembly import DescriptionParts, PictureParts
-from floodscout_link.bounded import trim
 from floodscout_link.packets import DescriptionPart, Part, parse
 from floodscout_link.picture import Caption, Origin, ReceivedPicture
 from floodscout_link.seal import Seal
@@ -45,6 +45,8 @@ class Receiver:
         """For each drone. It goes by runs and numbers, since a drone's clock can be wrong."""
         self.changed: set[int] = set()
         """The drones whose newest picture may look different. The caller clears it."""
+        self.contested = Counter[int]()
+        """For each drone, new pictures from a second sender while the first went on."""
         self.seal, self._max_bytes, self._held_bytes = seal or Seal(), max_bytes, 0
         self._held: OrderedDict[PictureId | _DescriptionId, _Held] = OrderedDict()
         self._highest: dict[Origin, int] = {}
@@ -119,6 +121,9 @@ class Receiver:
         if highest is not None:
             is_current = self.newest[drone].origin == origin
             is_silent = abs(now_s - self._advanced_s[drone]) > _RUN_SILENCE_S
-            if picture.number <= highest or not (is_current or is_silent):
+            if picture.number <= highest:
+                return
+            if not (is_current or is_silent):
+                self.contested[drone] += 1
                 return
         self.newest[drone], self._advanced_s[drone] = picture, now_s

@@ -1,11 +1,9 @@
 """Masks in, packets out, within a byte cap."""
 
 import contextlib
-import os
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from pathlib import Path
 
 from floodscout_core.errors import InputError
 from floodscout_core.frame import size_of
@@ -21,13 +19,13 @@ from floodscout_link.pacing import Pacer, fitting_packet_bytes
 from floodscout_link.packets import Acknowledgement, Packer, parse
 from floodscout_link.picture import Caption, Origin, Picture
 from floodscout_link.seal import read_seal
-from floodscout_link.settings import MAX_PACKET_BYTES, ROS, SenderSettings
+from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
 from floodscout_link.store import Store
 from floodscout_link.store_file import is_damage
 from floodscout_link.wire import DroppedError
 
 _LIVE_SHARE = 0.6
-_STARVED_S, _FAULT_SHOWS_S = 1.5, 10.0
+_STARVED_S, _FAULT_SHOWS_S, _BACKED_UP_S = 1.5, 10.0, 15.0
 
 
 class Sender:
@@ -50,11 +48,7 @@ class Sender:
         self._overhead_bytes, self._refine = overhead_bytes, settings.refine
         self._origin = Origin(settings.drone, secrets.randbits(24))
         self._packer = packer = Packer(packet_bytes=packet_bytes, seal=read_seal(settings.key_file))
-        state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-        # A simulated link must neither take what a real flight owes, nor leave masks for one.
-        prefix = "topics-" if settings.radio == ROS else ""
-        default_store = f"{state}/floodscout/{prefix}drone-{settings.drone}.store"
-        self.store_path = Path(settings.store or default_store).expanduser()
+        self.store_path = settings.store_path
         self._store = Store(self.store_path, max_bytes=settings.store_mb * 10**6)
         self._pacer, self._delivery = Pacer(cap), Delivery()
         self._coverage = Coverage(settings.interval_s)
@@ -142,11 +136,15 @@ class Sender:
 
     def health(self, *, expects_masks: bool = True) -> Health:
         now_s, heard_s = self._now_s, self._delivery.heard_s
+        overdue = 0
+        with self._storing():
+            overdue = self._store.unsent_since(now_s - _BACKED_UP_S)
         values: dict[str, object] = {
             "masks_offered": self.offered,
             "masks_picked": self.picked,
             "bytes_sent": self.sent_bytes,
             "pictures_owed": self.owed(),
+            "pictures_overdue": overdue,
             "pictures_given_up": self._store.given_up,
             "returns_refused": self.refused,
             "acknowledged_s_ago": "never" if heard_s is None else round(now_s - heard_s, 1),
@@ -157,6 +155,11 @@ class Sender:
             return Health(Level.WARN, "no masks arrive: check the segmentation node", values)
         if heard_s is not None and self._sent_s - heard_s > SILENCE_S:
             return Health(Level.WARN, "the ground has stopped acknowledging: storing", values)
+        if overdue:
+            cause = "new ground comes faster than the link takes it"
+            return Health(
+                Level.WARN, f"backed up: {cause}: raise cap_bytes_s, or fly slower", values
+            )
         if self._store.warning:
             return Health(Level.WARN, self._store.warning, values)
         return Health(Level.OK, "sending one way" if heard_s is None else "sending", values)

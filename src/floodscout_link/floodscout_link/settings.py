@@ -1,12 +1,17 @@
 """The options of the link's two ends."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from floodscout_core.frame import MAX_SIDE_PX
+from floodscout_core.lens import LensSettings
 from floodscout_core.schema import Settings, option
+from floodscout_io.pose.settings import FIX_DATUMS
 
 MIN_PACKET_BYTES, MAX_PACKET_BYTES = 128, 1400
-ROS = "ros"
+ROS, MAVLINK = "ros", "mavlink:"
+DRONE_RADIO, GROUND_RADIO = "udpout:127.0.0.1:14570", "udpin:127.0.0.1:14570"
 _CLASSES = "floodnet, or a JSON class table. Empty takes that of the run that made the masks."
 RADIO_FORMS = (
     "udpout:HOST:PORT, udpin:HOST:PORT, mavlink:udpout:HOST:PORT, mavlink:udpin:HOST:PORT or "
@@ -29,6 +34,10 @@ class RadioSettings(Settings):
     mavlink_type: int = option(
         45000, "Our payload type in that message, the same at both ends.", bounds=(32768, 65535)
     )
+
+    @property
+    def is_mavlink(self) -> bool:
+        return self.radio.strip().lower().startswith(MAVLINK)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,13 +67,28 @@ class SenderSettings(RadioSettings):
     )
     store_mb: int = option(256, "The most that the store holds, in MB.", bounds=(1, 16_000))
 
+    @property
+    def store_path(self) -> Path:
+        state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+        # A simulated link must neither take what a real flight owes, nor leave masks for one.
+        prefix = "topics-" if self.radio == ROS else ""
+        return Path(
+            self.store or f"{state}/floodscout/{prefix}drone-{self.drone}.store"
+        ).expanduser()
+
 
 @dataclass(frozen=True, kw_only=True)
-class DownlinkSettings(SenderSettings):
+class DownlinkSettings(LensSettings, SenderSettings):
     fix_datum: str = option(
         "ellipsoid",
         "What the altitude on `fix` is above. ArduPilot's DDS topics give sea-level.",
-        choices=("ellipsoid", "sea-level", "home"),
+        choices=FIX_DATUMS,
+    )
+    camera_delay_s: float = option(
+        0.0,
+        "How much later than the exposure the camera's driver stamps its images.",
+        bounds=(0.0, 5.0),
+        live=True,
     )
 
 

@@ -144,6 +144,13 @@ class Store:
             (latest_s,),
         )
 
+    def unsent_since(self, due_s: float) -> int:
+        """This run's pictures that were due by then, and have not been sent in any detail."""
+        query = (
+            "SELECT count(*) FROM jobs WHERE stage = ? AND sends = 0 AND due_s > 0 AND due_s < ?"
+        )
+        return int(self._database.execute(query, (int(Stage.SKETCH), due_s)).fetchone()[0])
+
     def owed(self) -> int:
         return self._number("SELECT count(*) FROM pictures WHERE is_owed = 1")
 

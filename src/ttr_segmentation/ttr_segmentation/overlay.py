@@ -10,7 +10,6 @@ from ttr_segmentation.working_image import shrink
 
 MAX_SIDE_PX = 1280
 TILE_RGB = (255, 214, 0)
-_UNKNOWN_RGB = (128, 128, 128)
 _WHITE = (255, 255, 255)
 
 
@@ -20,9 +19,7 @@ def draw_overlay(image: Image, result: Result, classes: ClassTable, *, note: str
     picture = shrink(image, size)
     mask = cv2.resize(result.mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
 
-    palette = np.full((256, 1, 3), _UNKNOWN_RGB, np.uint8)
-    palette[: len(classes), 0] = [entry.color_rgb for entry in classes.classes]
-    tinted = cv2.addWeighted(picture, 0.55, cv2.LUT(cv2.merge([mask] * 3), palette), 0.45, 0)
+    tinted = cv2.addWeighted(picture, 0.55, classes.paint(mask), 0.45, 0)
     water, unknown = classes.is_water(mask), mask == UNKNOWN
     cv2.copyTo(tinted, (water | unknown).view(np.uint8), picture)
     shores, _ = cv2.findContours(water.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)

@@ -148,7 +148,8 @@ class Segmenter:
             self._motion.reset()
             frame, strategy = Observation(image=working, elapsed_s=0.0), self._dense
         else:
-            elapsed_s = math.inf if previous_s is None else time_s - previous_s
+            # Rounded, so that stamps since 1970 and times from zero give the same masks.
+            elapsed_s = math.inf if previous_s is None else round(time_s - previous_s, 5)
             frame, strategy = self._observe(working, image.shape, elapsed_s), self._strategy
         marks.append(time.perf_counter())
 

@@ -7,13 +7,13 @@ import time
 from floodscout.commands.options import add_options, read_options
 from floodscout_core.signals import stop_on_signals
 from floodscout_ground.settings import StationSettings
+from floodscout_link.settings import GROUND_RADIO
 
-DEFAULT_RADIO = "udpin:127.0.0.1:14570"
 _REPORT_EVERY_S = 10.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_options(parser, StationSettings, defaults={"radio": DEFAULT_RADIO})
+    add_options(parser, StationSettings, defaults={"radio": GROUND_RADIO})
 
 
 def execute(arguments: argparse.Namespace) -> None:

@@ -1,7 +1,8 @@
-"""Command options from a schema."""
+"""What commands share: options from a schema, and the telling of problems."""
 
 import argparse
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +40,11 @@ def add_options(
 
 def read_options(arguments: argparse.Namespace, schema: type[S]) -> S:
     return schema(**{name: v for name, v in vars(arguments).items() if name in schema.options()})
+
+
+def tell_problems(problems: Iterable[str]) -> None:
+    for problem in problems:
+        print(f"floodscout: {problem}", file=sys.stderr)
 
 
 def add_data_option(parser: argparse.ArgumentParser, *, required: bool = True) -> None:

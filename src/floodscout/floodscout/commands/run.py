@@ -1,10 +1,10 @@
-"""Segment a video, a photo or a folder of photos."""
+"""Segment a video, a bag, a photo or a folder of photos."""
 
 import argparse
-import sys
 from pathlib import Path
+from typing import Any
 
-from floodscout.commands.options import add_options, read_options
+from floodscout.commands.options import add_options, read_options, tell_problems
 from floodscout_core.signals import stop_on_signals
 from semantic_extractor.settings import TASK_FORMS
 from ttr_segmentation.settings import SegmenterSettings
@@ -15,40 +15,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the results.")
     parser.add_argument("--overwrite", action="store_true", help="Replace earlier results in DIR.")
     parser.add_argument("--task", metavar="NAME", help=f"{TASK_FORMS} It adds DIR/task_masks.")
+    parser.add_argument("--topic", default="", help="The bag's camera, if it has several.")
+    parser.add_argument("--bag", action="store_true", help="Also write DIR/masks_bag, a ROS 2 bag.")
     add_options(parser, SegmenterSettings)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, SegmenterSettings)
-    run_and_report(
-        arguments.input, arguments.out, settings, task=arguments.task, overwrite=arguments.overwrite
-    )
+    options = {name: vars(arguments)[name] for name in ("task", "topic", "bag", "overwrite")}
+    run_and_report(arguments.input, arguments.out, settings, **options)
 
 
-def run_and_report(
-    source: Path,
-    out: Path,
-    settings: SegmenterSettings,
-    *,
-    overwrite: bool,
-    task: str | None = None,
-    note: str = "",
-) -> None:
+def run_and_report(source: Path, out: Path, settings: SegmenterSettings, **options: Any) -> None:
     """Ctrl-C and SIGTERM let the frame in hand finish, so that all outputs end on the same one."""
     from floodscout.pipeline import run
 
     with stop_on_signals() as stop:
-        summary = run(source, out, settings, task=task, overwrite=overwrite, note=note, stop=stop)
-    for problem in summary["problems"]:
-        print(f"floodscout: {problem}", file=sys.stderr)
+        summary = run(source, out, settings, stop=stop, **options)
+    tell_problems(summary["problems"])
+    of_topic = f" of {summary['topic']}" if "topic" in summary else ""
     unknown = summary["mean_unknown_fraction"]
     print(
-        f"{summary['frames']} frame(s) in {out}: {summary['mean_water_fraction']:.1%} water, "
+        f"{summary['frames']} frame(s){of_topic} in {out}: "
+        f"{summary['mean_water_fraction']:.1%} water, "
         + (f"{unknown:.1%} unknown, " if unknown else "")
         + f"{summary['mean_active_fraction']:.0%} of tiles computed, "
         f"{summary['mean_latency_ms']:.1f} ms a frame"
     )
-    if task:
+    if "task" in summary:
         print(
             f"task {summary['task']}: {summary['mean_kept_fraction']:.0%} of the picture kept, "
             f"{summary['mean_bytes_after']:.0f} bytes a mask, from "

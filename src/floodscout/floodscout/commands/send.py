@@ -5,16 +5,14 @@ from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
 from floodscout_core.signals import stop_on_signals
-from floodscout_link.settings import SendSettings
-
-DEFAULT_RADIO = "udpout:127.0.0.1:14570"
+from floodscout_link.settings import DRONE_RADIO, SendSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "masks", type=Path, nargs="?", metavar="MASKS", help="None sends the store."
     )
-    add_options(parser, SendSettings, defaults={"radio": DEFAULT_RADIO})
+    add_options(parser, SendSettings, defaults={"radio": DRONE_RADIO})
 
 
 def execute(arguments: argparse.Namespace) -> None:

@@ -6,7 +6,9 @@ from typing import Any
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
-_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
+from floodscout_core import topics
+
+_TYPES = {topics.IMAGE.type: Image, topics.COMPRESSED_IMAGE.type: CompressedImage}
 _LOOK_EVERY_S = 0.25
 
 
@@ -17,13 +19,23 @@ class CameraSubscription:
     subscriber hears nothing from a best-effort publisher.
     """
 
-    def __init__(self, node: Any, topic: str, callback: Callable[[Any], None]) -> None:
+    def __init__(
+        self, node: Any, callback: Callable[[Any], None], topic: str = topics.IMAGE.name
+    ) -> None:
         self._node, self._callback = node, callback
         self.topic: str = node.resolve_topic_name(topic)
         self._choice = self.topic, Image, ReliabilityPolicy.RELIABLE
         self._subscription: Any = None
         self._adapt()
         self._timer = node.create_timer(_LOOK_EVERY_S, self._adapt, clock=node.steady_clock)
+
+    @property
+    def silence_remedy(self) -> str:
+        """For when no images arrive."""
+        offer = self._offered(self._choice[0])
+        if offer and offer[1:] == (Image, ReliabilityPolicy.BEST_EFFORT):
+            return "check the camera, and start its driver with config/fastdds.xml"
+        return "check the camera" if offer else "start the camera's driver, or give its topic"
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
@@ -36,7 +48,7 @@ class CameraSubscription:
                 return
             self._node.destroy_subscription(self._subscription)
         self._choice = topic, kind, reliability = choice or self._choice
-        qos = QoSProfile(depth=1, reliability=reliability)
+        qos = QoSProfile(depth=topics.IMAGE.depth, reliability=reliability)
         self._subscription = self._node.create_subscription(kind, topic, self._callback, qos)
 
     def _offered(self, topic: str) -> tuple[str, Any, Any] | None:

@@ -1,87 +1,72 @@
-"""Conversions between ROS messages and Floodscout's types."""
+"""Conversions between rclpy's messages and Floodscout's types."""
 
 import array
-import io
+import importlib
+import re
 from typing import Any
 
-import cv2
 import numpy as np
-from cv_bridge import CvBridge, CvBridgeError
-from floodscout_msgs.msg import ClassTable as ClassTableMessage
-from floodscout_msgs.msg import MaskClass as MaskClassMessage
-from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import CompressedImage
-from sensor_msgs.msg import Image as ImageMessage
+from cv_bridge import CvBridge
 
+from floodscout_core import topics
 from floodscout_core.classes import UNKNOWN, ClassTable, MaskClass
+from floodscout_core.encodings import decode_image, rows_of
 from floodscout_core.errors import InputError
+from floodscout_core.fields import Fields, class_table_fields, image_fields, task_mask_fields
 from floodscout_core.frame import Image, Mask, check_size
-from floodscout_core.pictures import decode_picture
+from floodscout_core.task_mask import Rectangle, Task, TaskMask
 
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _BRIDGE = CvBridge()
+
+
+def message_type(name: str) -> Any:
+    """From `package/msg/Name`. Raises InputError if the package is not installed."""
+    package, *_, kind = name.split("/")
+    try:
+        return getattr(importlib.import_module(f"{package}.msg"), kind)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{name} is not installed: source a workspace with {package}") from error
+
+
+def make(name: str, fields: Fields) -> Any:
+    message = message_type(name)()
+    for field, value in fields.items():
+        if isinstance(value, bytes):
+            value = array.array("B", value)  # any other type is checked byte by byte
+        elif isinstance(value, dict):
+            value = make(_nested_type(message, field), value)
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            value = [make(_nested_type(message, field), each) for each in value]
+        setattr(message, field, value)
+    return message
+
+
+def _nested_type(message: Any, field: str) -> str:
+    return re.findall(r"\w+/\w+", message.get_fields_and_field_types()[field])[0]
 
 
 def image_from_message(message: Any) -> Image:
     """RGB from a raw or a compressed image."""
-    if isinstance(message, CompressedImage):
-        # cv_bridge would decode it before its size can be checked, and fails on grey pictures.
-        return decode_picture(io.BytesIO(message.data), name="a compressed image")
-    check_size(message.width, message.height)
-    try:
-        return _BRIDGE.imgmsg_to_cv2(_without_padding(message), "rgb8")
-    except InputError:
-        raise
-    except (CvBridgeError, cv2.error, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"cv_bridge cannot convert the encoding {message.encoding!r}: send rgb8 or bgr8"
-        ) from error
+    # cv_bridge lacks most YUV layouts, and its older releases shear rows that are padded.
+    if getattr(message, "encoding", "") in ("rgb8", "bgr8") and message.step == 3 * message.width:
+        check_size(message.width, message.height)
+        rows_of(message, 3)
+        return _BRIDGE.imgmsg_to_cv2(message, "rgb8")
+    return decode_image(message)
+
+
+def image_message(pixels: Image, header: Any) -> Any:
+    return make(topics.IMAGE.type, image_fields(pixels, header))
 
 
 def mask_from_message(message: Any) -> Mask:
     if message.encoding not in ("mono8", "8UC1"):
         raise InputError(f"a mask has the encoding {message.encoding!r}: send class ids as mono8")
-    pixels = np.frombuffer(_without_padding(message).data, np.uint8)
-    return pixels.reshape(message.height, message.width)
-
-
-def _without_padding(message: Any) -> Any:
-    """Older releases of cv_bridge ignore `step`, and would shear the picture."""
-    dtype, channels = _BRIDGE.encoding_to_dtype_with_channels(message.encoding)
-    row = message.width * channels * np.dtype(dtype).itemsize
-    if message.step < row or len(message.data) != message.step * message.height:
-        raise InputError(
-            f"a {message.width}x{message.height} {message.encoding} image has step {message.step} "
-            f"and {len(message.data)} bytes: correct the camera's driver"
-        )
-    if message.step > row:
-        rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
-        message.data, message.step = array.array("B", rows[:, :row].tobytes()), row
-    return message
-
-
-def image_message(pixels: Image, header: Any) -> Any:
-    """`rgb8` from a picture, or `mono8` from a mask."""
-    height, width = pixels.shape[:2]
-    return ImageMessage(
-        header=header,
-        height=height,
-        width=width,
-        encoding="rgb8" if pixels.ndim == 3 else "mono8",
-        step=pixels.size // height,
-        data=array.array("B", pixels.tobytes()),  # any other type is checked byte by byte
-    )
+    return np.ascontiguousarray(rows_of(message, 1))
 
 
 def class_table_message(table: ClassTable) -> Any:
-    return ClassTableMessage(
-        classes=[
-            MaskClassMessage(
-                id=index, name=c.name, is_water=c.is_water, color_rgb=list(c.color_rgb)
-            )
-            for index, c in enumerate(table.classes)
-        ]
-    )
+    return make(topics.CLASSES.type, class_table_fields(table))
 
 
 def class_table_from_message(message: Any) -> ClassTable:
@@ -96,5 +81,21 @@ def class_table_from_message(message: Any) -> ClassTable:
     return ClassTable(tuple(classes))
 
 
-def stamp_s(header: Any) -> float:
-    return float(header.stamp.sec + header.stamp.nanosec * 1e-9)
+def task_mask_message(made: TaskMask, header: Any, source_size: tuple[int, int] = (0, 0)) -> Any:
+    return make(topics.TASK_MASK.type, task_mask_fields(made, header, source_size))
+
+
+def task_mask_from_message(message: Any) -> TaskMask:
+    task = Task(
+        name=message.task,
+        preserves=tuple(message.preserves),
+        saw_all=message.saw_all,
+        weights=message.weights,
+    )
+    return TaskMask(
+        mask=mask_from_message(message.mask),
+        classes=class_table_from_message(message.classes) if message.classes.classes else None,
+        task=task if task.name or message.description_lost else None,
+        coarse_grid=(message.coarse_width, message.coarse_height) if message.coarse_width else None,
+        lost=tuple(Rectangle(r.x_offset, r.y_offset, r.width, r.height) for r in message.lost),
+    )

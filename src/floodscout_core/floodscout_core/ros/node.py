@@ -1,7 +1,8 @@
 """The base of every Floodscout node."""
 
 import contextlib
-import os
+import dataclasses
+import difflib
 import sys
 import threading
 import traceback
@@ -16,12 +17,17 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
+from floodscout_core import topics
 from floodscout_core.errors import InputError
+from floodscout_core.fields import Fields
 from floodscout_core.health import Health, Level
 from floodscout_core.memory import keep_freed_memory
+from floodscout_core.ros import qos
+from floodscout_core.ros.messages import make, message_type
 from floodscout_core.ros.parameters import declare, from_ros
 from floodscout_core.schema import NodeSettings, Settings
 from floodscout_core.signals import on_signals
+from floodscout_core.topics import Topic
 
 S = TypeVar("S", bound=Settings)
 
@@ -44,17 +50,21 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         super().__init__(name)
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._schema = schema
-        self._loaded = self._started = False
+        self._loaded = self._started = self.has_failed = False
         self.failure = ""
         """Why the last transition failed."""
+        self.finished = threading.Event()
+        """Set it to end the process."""
         self._faults: set[str] = set()
+        self._outputs: dict[Topic, Any] = {}
         self._while_active = contextlib.ExitStack()
         declare(self, schema)
         declare(self, NodeSettings)
         self._read(schema, {})
         self.autostart = self._read(NodeSettings, {}).autostart
+        self._warn_of_misspellings()
         self.add_on_set_parameters_callback(self._check_parameters)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._diagnostics = self._publisher(topics.DIAGNOSTICS)
         self.create_timer(1.0, self._publish_diagnostics, clock=self.steady_clock)
 
     @property
@@ -63,7 +73,7 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         return self._read(self._schema, {})
 
     def load(self) -> None:
-        """On configure: load what is heavy, and create publishers. May raise InputError."""
+        """On configure: load what is heavy, and `advertise`. May raise InputError."""
 
     def start(self) -> None:
         """On activate: subscribe, and begin to work."""
@@ -81,9 +91,29 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         """Called once a second while the node is active."""
         return Health(Level.OK, "running")
 
-    def listen(self, *arguments: Any, **options: Any) -> None:
-        """`create_subscription`, until the node is deactivated."""
-        subscription = self.create_subscription(*arguments, **options)
+    def advertise(self, *outputs: Topic) -> None:
+        """Until the node is cleaned up."""
+        for topic in outputs:
+            if topic not in self._outputs:
+                self._outputs[topic] = self._publisher(topic)
+
+    def publish(self, topic: Topic, message: Any | Fields) -> None:
+        is_fields = isinstance(message, dict)
+        self._outputs[topic].publish(make(topic.type, message) if is_fields else message)
+
+    def is_wanted(self, topic: Topic) -> bool:
+        return bool(self._outputs[topic].get_subscription_count())
+
+    def is_published(self, topic: Topic) -> bool:
+        return bool(self.count_publishers(self.resolve_topic_name(topic.name)))
+
+    def listen(
+        self, topic: Topic, take: Callable[[Any], None], *, newest: bool = False, raw: bool = False
+    ) -> None:
+        """Until the node is deactivated. With `newest`, older messages do not wait their turn."""
+        profile = qos.requested(dataclasses.replace(topic, depth=1) if newest else topic)
+        kind = message_type(topic.type)
+        subscription = self.create_subscription(kind, topic.name, take, profile, raw=raw)
         self._while_active.callback(self.destroy_subscription, subscription)
 
     def every(self, period_s: float, action: Callable[[], None], clock: Any) -> None:
@@ -91,9 +121,19 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         timer = self.create_timer(period_s, action, clock=clock)
         self._while_active.callback(self.destroy_timer, timer)
 
+    def now_s(self) -> float:
+        """On the clock that stamps messages."""
+        return float(self.get_clock().now().nanoseconds / 1e9)
+
     def running_clock(self) -> Any:
         """Simulated time if that is in use. Otherwise one that setting the date does not move."""
         return self.get_clock() if self.get_parameter("use_sim_time").value else self.steady_clock
+
+    def fail(self, error: Exception) -> None:
+        """End the process with status 2."""
+        self.has_failed = True
+        self.get_logger().error(_describe(error))
+        self.finished.set()
 
     def log_fault(self, error: Exception) -> None:
         """Log each distinct fault once, so that a bad camera cannot flood the log."""
@@ -108,6 +148,8 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
 
     def on_activate(self, state: Any) -> Any:
         self._started = self._attempt(self.start)
+        if not self._started:
+            self._while_active.close()
         return _OUTCOMES[self._started]
 
     def _attempt(self, action: Callable[[], None]) -> bool:
@@ -133,9 +175,22 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         if self._loaded:
             self._loaded = False
             self.unload()
+        while self._outputs:
+            self.destroy_publisher(self._outputs.popitem()[1])
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
+
+    def _publisher(self, topic: Topic) -> Any:
+        return self.create_publisher(message_type(topic.type), topic.name, qos.offered(topic))
+
+    def _warn_of_misspellings(self) -> None:
+        """ROS passes over a parameter that is not declared, and the default would fly."""
+        known = list(self._schema.options())
+        for name in self._parameter_overrides:
+            alike = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+            if alike and not self.has_parameter(name):
+                self.get_logger().warning(f"there is no parameter {name}: is {alike[0]} meant?")
 
     def _read(self, schema: type[Any], changes: dict[str, Any]) -> Any:
         values = {
@@ -184,12 +239,9 @@ def _describe(error: Exception) -> str:
 
 
 def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
-    """Spin until SIGINT or SIGTERM. Returns the exit status."""
+    """Spin until SIGINT, SIGTERM, or the node has finished. Returns the exit status."""
     keep_freed_memory()
     # rclpy's own handlers would close the context under a thread that is still publishing.
-    # Starting can take longer than a launch waits, and leaves nothing to save.
-    stop = threading.Event()
-    on_signals(lambda: os._exit(0))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = None
     try:
@@ -198,14 +250,15 @@ def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
             for trigger in (node.trigger_configure, node.trigger_activate):
                 if trigger() != TransitionCallbackReturn.SUCCESS:
                     return 2
-        on_signals(stop.set)
+        on_signals(node.finished.set)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
-        while not stop.is_set():
+        while not node.finished.is_set():
             try:
                 executor.spin_once(timeout_sec=0.2)
             except Exception as error:  # rclpy raises for a transition that the state forbids
                 node.log_fault(error)
+        return 2 if node.has_failed else 0
     except InputError as error:
         print(f"floodscout: {error}", file=sys.stderr)
         return 2
@@ -214,4 +267,3 @@ def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
             node.on_cleanup(None)
             node.destroy_node()
         rclpy.shutdown()
-    return 0

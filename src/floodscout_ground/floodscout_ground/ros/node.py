@@ -2,37 +2,41 @@
 
 import time
 
-from floodscout_msgs.msg import ClassTable, Reception, TaskMask
-from rclpy.time import Time
-from sensor_msgs.msg import Image
-from std_msgs.msg import Header
-
-from floodscout_core import classes
+from floodscout_core import topics
+from floodscout_core.classes import ClassTable
+from floodscout_core.fields import (
+    class_table_fields,
+    fix_fields,
+    header_fields,
+    image_fields,
+    pose_fields,
+)
 from floodscout_core.health import Health
-from floodscout_core.ros.messages import LATCHED, class_table_message
-from floodscout_core.ros.node import FloodscoutNode, run_node
-from floodscout_core.ros.task_masks import task_mask_message
+from floodscout_core.pose import PoseSample
+from floodscout_core.ros.messages import task_mask_message
+from floodscout_core.ros.node import FloodscoutNode
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station import STEP_S, Station
+from floodscout_ground.view import paint
 from floodscout_link.picture import ReceivedPicture
 from floodscout_link.ros.topics import link_clock, node_transport
 
-_LAST_STAMP_MS = 1000 * 2**31 - 1
+_OF_ALL = topics.GROUND_MASK, topics.GROUND_TASK_MASK, topics.RECEPTION, topics.GROUND_CLASSES
+_OF_EACH = topics.DRONE_MASK, topics.DRONE_PICTURE, topics.DRONE_POSE, topics.DRONE_FIX
 
 
 class GroundStationNode(FloodscoutNode[StationSettings]):
     def __init__(self) -> None:
         super().__init__("ground_station", StationSettings)
-        self._masks = self.create_publisher(Image, "ground/mask", 5)
-        self._task_masks = self.create_publisher(TaskMask, "ground/task_mask", 5)
-        self._receptions = self.create_publisher(Reception, "ground/reception", 5)
-        self._tables = self.create_publisher(ClassTable, "ground/classes", LATCHED)
-        self._table: classes.ClassTable | None = None
+
+    def load(self) -> None:
+        self.advertise(*_OF_ALL)
+        self._table: ClassTable | None = None
 
     def start(self) -> None:
         settings = self.settings
         self._link_clock = link_clock(self, settings)
-        self._station = Station(settings, node_transport(self, settings, on_ground=True))
+        self._station = Station(settings, node_transport(self, on_ground=True))
         self.every(STEP_S, self._step, self._link_clock)
         self.get_logger().info(f"receiving by {settings.radio} into {self._station.folder}")
 
@@ -47,26 +51,33 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
             self._publish(picture)
 
     def _publish(self, picture: ReceivedPicture) -> None:
-        caption, table = picture.caption, picture.description and picture.description.classes
-        if table and table != self._table:
-            self._table = table
-            self._tables.publish(class_table_message(table))
-        stamp = Time(nanoseconds=10**6 * min(caption.time_ms, _LAST_STAMP_MS)).to_msg()
-        header = Header(stamp=stamp, frame_id=f"drone_{caption.origin.drone}")
-        described = task_mask_message(picture.as_task_mask(), header)
-        self._masks.publish(described.mask)
-        self._task_masks.publish(described)
-        reception = Reception(
-            header=header,
-            drone=caption.origin.drone,
-            time_is_verified=caption.time_is_verified,
-            received_share=picture.received_share,
-            grid_width=picture.grid[0],
-            grid_height=picture.grid[1],
-            is_exact=picture.is_exact,
+        caption, received = picture.caption, picture.as_task_mask()
+        if received.classes and received.classes != self._table:
+            self._table = received.classes
+            self.publish(topics.GROUND_CLASSES, class_table_fields(received.classes))
+        drone = caption.origin.drone
+        header = header_fields(10**6 * caption.time_ms, f"drone_{drone}")
+        described = task_mask_message(received, header)
+        self.publish(topics.GROUND_MASK, described.mask)
+        self.publish(topics.GROUND_TASK_MASK, described)
+        reception = {
+            "header": header,
+            "drone": drone,
+            "time_is_verified": caption.time_is_verified,
+            "received_share": float(picture.received_share),
+            "grid_width": picture.grid[0],
+            "grid_height": picture.grid[1],
+            "is_exact": picture.is_exact,
+        }
+        self.publish(topics.RECEPTION, reception)
+
+        own_mask, own_picture, own_pose, own_fix = own = [t.of_drone(drone) for t in _OF_EACH]
+        self.advertise(*own)
+        self.publish(own_mask, described)
+        if self.is_wanted(own_picture):
+            self.publish(own_picture, image_fields(paint(received), header))
+        pose = pose_fields(PoseSample(time_s=0.0, pose=caption.pose)) | {"header": header}
+        self.publish(
+            own_pose, pose | ({"gps_time": header["stamp"]} if caption.time_is_verified else {})
         )
-        self._receptions.publish(reception)
-
-
-def main() -> int:
-    return run_node(GroundStationNode)
+        self.publish(own_fix, fix_fields(caption.pose, header))

@@ -1,1 +1,7 @@
 """The `downlink` node."""
+
+from functools import partial
+
+from floodscout_core.entry import start_node
+
+main = partial(start_node, f"{__name__}.node", "DownlinkNode")

@@ -1,35 +1,38 @@
 """The `downlink` node: masks in, packets out."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from floodscout_msgs.msg import ClassTable, Motion, TaskMask
-from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import CameraInfo, Image, NavSatFix
 
+from floodscout_core import topics
+from floodscout_core.bounded import trim
+from floodscout_core.camera import Camera
+from floodscout_core.classes import ClassTable
+from floodscout_core.errors import InputError
 from floodscout_core.frame import size_of
 from floodscout_core.geometry import rescaled
 from floodscout_core.health import Health, Level
-from floodscout_core.pose import Datum, Pose
+from floodscout_core.lens import Lens
+from floodscout_core.pose import Datum, PoseSample
+from floodscout_core.readings import camera_from_info, pose_from_fix, sample_from_message, stamp_s
 from floodscout_core.ros.messages import (
-    LATCHED,
     class_table_from_message,
     mask_from_message,
-    stamp_s,
+    task_mask_from_message,
 )
-from floodscout_core.ros.navigation import camera_from_info, pose_from_fix
-from floodscout_core.ros.node import FloodscoutNode, run_node
-from floodscout_core.ros.task_masks import task_mask_from_message
-from floodscout_link.companions import Companions
+from floodscout_core.ros.node import FloodscoutNode
 from floodscout_link.description import Description
 from floodscout_link.downlink import STEP_S, Downlink
 from floodscout_link.observation import Observation
+from floodscout_link.picture import check_mask
 from floodscout_link.ros.topics import link_clock, node_transport
 from floodscout_link.settings import DownlinkSettings
+from floodscout_link.viewpoints import Viewpoints
 
-_FIX_WITHIN_S = 0.3
+_KEPT_MOTIONS = 256
 
 
 class DownlinkNode(FloodscoutNode[DownlinkSettings]):
@@ -38,117 +41,146 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
 
     def start(self) -> None:
         settings = self.settings
-        self._datum, self._description, self._rejected = Datum(settings.fix_datum), Description(), 0
-        self._motions = Companions[Any](within_s=0.0)
-        self._poses = Companions[Pose](within_s=_FIX_WITHIN_S)
+        self._datum, self._lens, self._rejected = Datum(settings.fix_datum), Lens(settings), 0
+        self._motions: dict[float, Any] = {}
+        self._viewpoints = Viewpoints[Any]()
+        self._classes: ClassTable | None = None
+        self._description = Description()
         self._mask: Any = None
-        self._has_waited = False
+        self._last: Observation | None = None
+        self._has_waited, self._lens_fault = False, ""
         clock = link_clock(self, settings)
-        transport = node_transport(self, settings, on_ground=False)
-        self._link = Downlink(settings, transport, lambda: clock.now().nanoseconds * 1e-9)
-        for kind, topic, take, qos in (
-            (Image, "extractor/mask", self._take_mask, 1),
-            (TaskMask, "extractor/task_mask", self._take_task_mask, 1),
-            (ClassTable, "segmentation/classes", self._take_classes, LATCHED),
-            (Motion, "segmentation/motion", self._take_motion, 10),
-            (NavSatFix, "fix", self._take_fix, qos_profile_sensor_data),
-            (CameraInfo, "camera_info", self._take_camera, qos_profile_sensor_data),
+        self._link_s: Callable[[], float] = lambda: clock.now().nanoseconds * 1e-9
+        self._link = Downlink(settings, node_transport(self, on_ground=False), self._link_s)
+        for topic, take in (
+            (topics.KEPT_MASK, self._take_mask),
+            (topics.TASK_MASK, self._take_task_mask),
+            (topics.CLASSES, self._take_classes),
+            (topics.MOTION, self._take_motion),
+            (topics.POSE, self._take_pose),
+            (topics.FIX, self._take_fix),
+            (topics.CAMERA_INFO, self._take_camera),
         ):
-            self.listen(kind, topic, self._counting_faults(take), qos)
+            is_mask = topic in (topics.KEPT_MASK, topics.TASK_MASK)
+            self.listen(topic, self._counting_faults(take), newest=is_mask)
         self.every(STEP_S, self._step, clock)
         self.get_logger().info(
             f"sending by {settings.radio}, storing in {self._link.sender.store_path}"
         )
 
     def stop(self) -> None:
+        if last := self._viewpoints.take(math.inf):
+            self._counting_faults(self._offer)(*last)
         self._link.close()
 
     def health(self) -> Health:
-        health = self._link.sender.health()
-        values = health.values | {"inputs_rejected": self._rejected}
-        if health.level == Level.OK and not (self._description.classes or self._has_extractor()):
-            return Health(Level.WARN, "no class table on segmentation/classes", values)
+        health, last = self._link.sender.health(), self._last
+        values = health.values | {
+            "inputs_rejected": self._rejected,
+            "radio": self.settings.radio,
+            "geometry": self._lens_fault or self._lens.source,
+            "has_pose": bool(last and last.pose),
+            "time_is_verified": bool(last and last.time_is_verified),
+        }
+        warnings = {
+            "no class table on segmentation/classes": not (
+                self._classes or self.is_published(topics.TASK_MASK)
+            ),
+            "masks go without a position: check the pose, and the camera's stamps": last
+            and not last.pose
+            and (self.is_published(topics.POSE) or self.is_published(topics.FIX)),
+            self._lens_fault: self._lens_fault,
+        }
+        if health.level == Level.OK and (warning := next(filter(warnings.get, warnings), "")):
+            return Health(Level.WARN, warning, values)
         return Health(health.level, health.message, values)
-
-    def _has_extractor(self) -> bool:
-        return bool(self.count_publishers(self.resolve_topic_name("extractor/task_mask")))
 
     def _take_mask(self, message: Any) -> None:
         """An extractor publishes the same mask with its task, and it must not travel without."""
-        if not self._has_extractor():
+        if not self.is_published(topics.TASK_MASK):
             self._mask = message
 
     def _take_task_mask(self, message: Any) -> None:
         self._mask = message
 
     def _take_classes(self, message: Any) -> None:
-        self._describe(classes=class_table_from_message(message))
+        self._classes = Description(classes=class_table_from_message(message)).checked().classes
 
     def _take_camera(self, message: Any) -> None:
-        self._describe(camera=camera_from_info(message))
+        if (camera := camera_from_info(message)) != self._lens.reported:
+            self._lens.reported = Description(camera=camera).checked().camera
 
     def _take_motion(self, message: Any) -> None:
-        self._motions.add(stamp_s(message.header), message)
+        self._motions.pop(time_s := stamp_s(message.header), None)
+        self._motions[time_s] = message
+        trim(self._motions, _KEPT_MOTIONS)
+
+    def _take_pose(self, message: Any) -> None:
+        sample = sample_from_message(message)
+        self._viewpoints.add_pose(dataclasses.replace(sample, time_s=self._time_s(message)))
 
     def _take_fix(self, message: Any) -> None:
-        if pose := pose_from_fix(message, self._datum):
-            self._poses.add(self._time_s(message), pose)
-
-    def _describe(self, **parts: Any) -> None:
-        if (description := dataclasses.replace(self._description, **parts)) != self._description:
-            self._description = description.checked()
+        if not self.is_published(topics.POSE):
+            pose = pose_from_fix(message, self._datum)
+            self._viewpoints.add_pose(PoseSample(time_s=self._time_s(message), pose=pose))
 
     def _step(self) -> None:
         if mask := self._mask:
             # Topics keep no order between them, so a mask waits one step for its motion.
-            self._has_waited = not (self._has_waited or self._motions.nearest(stamp_s(mask.header)))
+            motion = self._motions.get(stamp_s(mask.header))
+            self._has_waited = not (self._has_waited or motion)
             if not self._has_waited:
-                self._mask = None
-                self._counting_faults(self._offer)(mask)
+                self._mask, delay_s = None, self.get_parameter("camera_delay_s").value
+                time_s = max(self._time_s(mask) - delay_s, 0.0)
+                self._viewpoints.add_mask((mask, motion), time_s, now_s=self._link_s())
+        if ready := self._viewpoints.take(self._link_s()):
+            self._counting_faults(self._offer)(*ready)
         self._link.step()
 
-    def _offer(self, message: Any) -> None:
-        motion, time_s = self._motions.nearest(stamp_s(message.header)), self._time_s(message)
+    def _offer(self, messages: tuple[Any, Any], moment: PoseSample) -> None:
+        message, motion = messages
         homography = np.reshape(motion.homography, (3, 3)) if motion else None
-        description = self._description
-        if isinstance(message, TaskMask):
+        if hasattr(message, "task"):
             made = task_mask_from_message(message)
-            mask, (width, height) = made.mask, size_of(made.mask)
-            task = made.task_if_resent()
-            description = dataclasses.replace(description, classes=made.classes, task=task)
-            if (
-                homography is not None
-                and mask.size
-                and message.source_width * message.source_height
-            ):
-                scale = width / message.source_width, height / message.source_height
-                homography = rescaled(homography, *scale)
+            mask, classes, task = made.mask, made.classes, made.task_if_resent()
+            source = message.source_width, message.source_height
         else:
-            mask = mask_from_message(message)
-        observation = Observation(
+            mask, classes, task, source = mask_from_message(message), self._classes, None, (0, 0)
+        check_mask(mask)
+        (width, height), source = size_of(mask), source if all(source) else size_of(mask)
+        if homography is not None:
+            homography = rescaled(homography, width / source[0], height / source[1])
+        description = Description(classes=classes, task=task, camera=self._camera(*source))
+        if description != self._description:  # the one in hand has its code made already
+            self._description = description
+        self._last = Observation(
             mask=mask,
-            time_s=time_s,
-            description=description if description != Description() else None,
-            pose=self._poses.nearest(time_s),
+            time_s=moment.utc_s or moment.time_s,
+            time_is_verified=bool(moment.utc_s),
+            description=self._description if description != Description() else None,
+            pose=moment.pose,
             motion=homography,
             reset_count=motion.reset_count if motion else 0,
         )
-        self._link.sender.offer(observation)
+        self._link.sender.offer(self._last)
+
+    def _camera(self, width: int, height: int) -> Camera | None:
+        try:
+            camera, self._lens_fault = self._lens.camera(width, height), ""
+        except InputError as error:
+            camera, self._lens_fault = None, str(error)
+        return camera
 
     def _time_s(self, message: Any) -> float:
-        return stamp_s(message.header) or self.get_clock().now().nanoseconds * 1e-9
+        return stamp_s(message.header) or self.now_s()
 
-    def _counting_faults(self, take: Callable[[Any], None]) -> Callable[[Any], None]:
-        def guarded(message: Any) -> None:
+    def _counting_faults(self, take: Callable[..., None]) -> Callable[..., None]:
+        def guarded(message: Any, *more: Any) -> None:
             try:
-                take(message)
+                take(message, *more)
             except ValueError as error:
                 self._rejected += 1
                 self._link.sender.fail(str(error))
                 self.log_fault(error)
 
         return guarded
-
-
-def main() -> int:
-    return run_node(DownlinkNode)

@@ -1,46 +1,50 @@
 """The link over a pair of ROS topics."""
 
-import array
 from collections import deque
 from typing import Any
 
-from floodscout_msgs.msg import Packet
-
+from floodscout_core import topics
+from floodscout_core.ros.node import FloodscoutNode
+from floodscout_core.topics import Topic
+from floodscout_io.channels.base import Transport
 from floodscout_link.settings import MAX_PACKET_BYTES, ROS, RadioSettings
 from floodscout_link.transports.address import open_transport
-from floodscout_link.transports.base import Transport
-
-_DEPTH = 1000
 
 
 class Topics:
+    """It hears until the node is deactivated."""
+
     overhead_bytes, max_packet_bytes = 0, MAX_PACKET_BYTES
 
-    def __init__(self, node: Any, *, sends: str, hears: str) -> None:
-        self._node, self._heard = node, deque[Any](maxlen=_DEPTH)
-        self._publisher = node.create_publisher(Packet, sends, _DEPTH)
-        self._subscription = node.create_subscription(Packet, hears, self._hear, _DEPTH)
+    def __init__(self, node: FloodscoutNode[Any], *, sends: Topic, hears: Topic) -> None:
+        self._node, self._sends, self._heard = node, sends, deque[Any](maxlen=hears.depth)
+        node.advertise(sends)
+        node.listen(hears, lambda packet: self._heard.append(packet))
 
     def send(self, packet: bytes, to: Any = None) -> None:
-        self._publisher.publish(Packet(data=array.array("B", packet)))
+        self._node.publish(self._sends, {"data": packet})
 
     def receive(self) -> list[tuple[bytes, Any]]:
         return [(bytes(self._heard.popleft().data), None) for _ in range(len(self._heard))]
 
     def close(self) -> None:
-        self._node.destroy_subscription(self._subscription)
-        self._node.destroy_publisher(self._publisher)
-
-    def _hear(self, packet: Any) -> None:
-        self._heard.append(packet)
+        self._heard.clear()
 
 
-def node_transport(node: Any, settings: RadioSettings, *, on_ground: bool) -> Transport:
-    if settings.radio != ROS:
+def node_transport(node: FloodscoutNode[Any], *, on_ground: bool) -> Transport:
+    settings: RadioSettings = node.settings
+    if settings.radio == ROS:
+        if on_ground:
+            return Topics(node, sends=topics.LINK_RETURN, hears=topics.LINK_RX)
+        return Topics(node, sends=topics.LINK_TX, hears=topics.LINK_ACK)
+    if on_ground or not settings.is_mavlink:
         return open_transport(settings, on_ground=on_ground)
-    if on_ground:
-        return Topics(node, sends="link/return", hears="link/rx")
-    return Topics(node, sends="link/tx", hears="link/ack")
+    node.advertise(topics.LINK_MAVLINK)
+    return open_transport(
+        settings,
+        on_ground=False,
+        overhear=lambda content: node.publish(topics.LINK_MAVLINK, {"data": content}),
+    )
 
 
 def link_clock(node: Any, settings: RadioSettings) -> Any:

@@ -3,10 +3,9 @@
 import time
 from typing import Any
 
-from floodscout_msgs.msg import ClassTable, ExtractorStats, Motion, TaskMask
-from sensor_msgs.msg import Image
+from floodscout_msgs.msg import ExtractorStats
 
-from floodscout_core import classes
+from floodscout_core import classes, topics
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Mask, size_of
 from floodscout_core.health import Health
@@ -14,21 +13,17 @@ from floodscout_core.latest import LatestWorker
 from floodscout_core.monitor import Monitor
 from floodscout_core.ros.camera import CameraSubscription
 from floodscout_core.ros.messages import (
-    LATCHED,
     class_table_from_message,
     image_from_message,
     mask_from_message,
+    task_mask_message,
 )
-from floodscout_core.ros.node import FloodscoutNode, run_node
-from floodscout_core.ros.task_masks import task_mask_message
+from floodscout_core.ros.node import FloodscoutNode
 from floodscout_link.cost import compile_kernels
 from semantic_extractor.extraction import Extraction
 from semantic_extractor.filters import Filter
 from semantic_extractor.settings import ExtractorSettings
 from semantic_extractor.tasks import load_task
-
-# The downlink must find the publisher of task_mask no later than that of mask.
-_OUTPUTS = {"task_mask": TaskMask, "mask": Image, "stats": ExtractorStats}
 
 
 class ExtractorNode(FloodscoutNode[ExtractorSettings]):
@@ -46,12 +41,10 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
             self._segmenter = Segmenter(settings.of_segmenter(), track_motion=True)
             self._table = self._segmenter.classes
         self.check_change("task", settings.task)
-        self._outputs = {
-            name: self.create_publisher(kind, f"extractor/{name}", 5)
-            for name, kind in _OUTPUTS.items()
-        }
+        # The downlink must find the publisher of task_mask no later than that of mask.
+        self.advertise(topics.TASK_MASK, topics.KEPT_MASK, topics.EXTRACTOR_STATS)
         if self._segmenter:
-            self._outputs["motion"] = self.create_publisher(Motion, "segmentation/motion", 5)
+            self.advertise(topics.MOTION)
 
     def check_change(self, name: str, value: Any) -> None:
         """A task that loads takes over at once. Setting the same file again reads it anew."""
@@ -65,14 +58,13 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
         self._early: Any = None
         self._worker = LatestWorker(self._extract, prepare=self._warm_up)
         if self._segmenter:
-            self._camera = CameraSubscription(self, "image", self._receive)
-            topic, words = self._camera.topic, {}
+            self._camera = CameraSubscription(self, self._receive)
+            topic, inputs = self._camera.topic, "images"
         else:
-            self.listen(ClassTable, "segmentation/classes", self._take_classes, LATCHED)
-            self.listen(Image, "segmentation/mask", self._receive, 1)
-            topic = self.resolve_topic_name("segmentation/mask")
-            words = {"inputs": "masks", "source": "the segmentation node"}
-        self._monitor = Monitor(topic, now_s=time.monotonic(), verb="filter", **words)
+            self.listen(topics.CLASSES, self._take_classes)
+            self.listen(topics.MASK, self._receive, newest=True)
+            topic, inputs = self.resolve_topic_name(topics.MASK.name), "masks"
+        self._monitor = Monitor(topic, now_s=time.monotonic(), verb="filter", inputs=inputs)
         self.get_logger().info(f"filtering {topic} for the task {self._task.name}")
 
     def stop(self) -> None:
@@ -81,12 +73,11 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
         self._worker.stop()
 
     def unload(self) -> None:
-        for publisher in self._outputs.values():
-            self.destroy_publisher(publisher)
         self._segmenter = self._table = None
 
     def health(self) -> Health:
-        return self._monitor.health(time.monotonic(), dropped=self._worker.dropped)
+        remedy = self._camera.silence_remedy if self._segmenter else "check the segmentation node"
+        return self._monitor.health(time.monotonic(), dropped=self._worker.dropped, remedy=remedy)
 
     def _warm_up(self) -> None:
         if self._segmenter:
@@ -111,7 +102,7 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
             self._worker.offer(message)
 
     def _extract(self, message: Any) -> None:
-        header, task, table, outputs = message.header, self._task, self._table, self._outputs
+        header, task, table = message.header, self._task, self._table
         try:
             if not table:
                 raise InputError("no class table on segmentation/classes: publish it, latched")
@@ -122,16 +113,16 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
                 torch.set_num_threads(1)  # more would only spin on the segmentation node's cores
             done = Extraction(task, mask, table)
             described = task_mask_message(done.result, header, size_of(mask))
-            outputs["task_mask"].publish(described)
-            outputs["mask"].publish(described.mask)
+            self.publish(topics.TASK_MASK, described)
+            self.publish(topics.KEPT_MASK, described.mask)
             values = {
                 "task": task.name,
                 "kept_fraction": round(done.kept_fraction, 3),
                 "filter_ms": round(done.filter_ms, 2),
             }
             self._monitor.accept(values, is_blank=is_blank)
-            if outputs["stats"].get_subscription_count():
-                outputs["stats"].publish(self._stats_message(done, task, header))
+            if self.is_wanted(topics.EXTRACTOR_STATS):
+                self.publish(topics.EXTRACTOR_STATS, self._stats_message(done, task, header))
         except Exception as error:  # one input must not end the worker
             self._reject(error)
 
@@ -141,8 +132,7 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
             return mask_from_message(message), False
         from ttr_segmentation.ros.frames import segment_frame
 
-        image, motions = image_from_message(message), self._outputs["motion"]
-        result = segment_frame(self._segmenter, self.settings, image, message.header, motions)
+        result = segment_frame(self, self._segmenter, image_from_message(message), message.header)
         return result.mask, result.blank
 
     def _stats_message(self, done: Extraction, task: Filter, header: Any) -> Any:
@@ -160,7 +150,3 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
     def _reject(self, error: Exception) -> None:
         self._monitor.reject(str(error), time.monotonic())
         self.log_fault(error)
-
-
-def main() -> int:
-    return run_node(ExtractorNode)

@@ -3,32 +3,23 @@
 import time
 from typing import Any
 
-from floodscout_msgs.msg import ClassTable, Motion, Sparsity
-from sensor_msgs.msg import Image
+from floodscout_msgs.msg import Sparsity
 
+from floodscout_core import topics
 from floodscout_core.health import Health
 from floodscout_core.latest import LatestWorker
 from floodscout_core.monitor import Monitor
 from floodscout_core.ros.camera import CameraSubscription
 from floodscout_core.ros.messages import (
-    LATCHED,
     class_table_message,
     image_from_message,
     image_message,
 )
-from floodscout_core.ros.node import FloodscoutNode, run_node
+from floodscout_core.ros.node import FloodscoutNode
 from ttr_segmentation.overlay import draw_overlay
 from ttr_segmentation.ros.frames import segment_frame
 from ttr_segmentation.segmenter import Result, Segmenter
 from ttr_segmentation.settings import SegmenterSettings
-
-_OUTPUTS = {
-    "mask": (Image, 5),
-    "classes": (ClassTable, LATCHED),
-    "motion": (Motion, 5),
-    "sparsity": (Sparsity, 5),
-    "overlay": (Image, 1),
-}
 
 
 class SegmentationNode(FloodscoutNode[SegmenterSettings]):
@@ -37,17 +28,14 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
 
     def load(self) -> None:
         self._segmenter = Segmenter(self.settings, track_motion=True)
-        self._outputs = {
-            name: self.create_publisher(kind, f"segmentation/{name}", qos)
-            for name, (kind, qos) in _OUTPUTS.items()
-        }
+        self.advertise(topics.MASK, topics.CLASSES, topics.MOTION, topics.SPARSITY, topics.OVERLAY)
 
     def start(self) -> None:
         self._segmenter.reset()
         # Kernels are compiled for each thread, so the worker warms itself up.
         self._worker = LatestWorker(self._segment, prepare=self._segmenter.warm_up)
-        self._outputs["classes"].publish(class_table_message(self._segmenter.classes))
-        self._camera = CameraSubscription(self, "image", self._receive)
+        self.publish(topics.CLASSES, class_table_message(self._segmenter.classes))
+        self._camera = CameraSubscription(self, self._receive)
         self._monitor = Monitor(self._camera.topic, now_s=time.monotonic())
         self.get_logger().info(f"segmenting {self._camera.topic}")
 
@@ -56,33 +44,32 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
         self._worker.stop()
 
     def unload(self) -> None:
-        for publisher in self._outputs.values():
-            self.destroy_publisher(publisher)
         del self._segmenter
 
     def health(self) -> Health:
-        return self._monitor.health(time.monotonic(), dropped=self._worker.dropped)
+        dropped, remedy = self._worker.dropped, self._camera.silence_remedy
+        return self._monitor.health(time.monotonic(), dropped=dropped, remedy=remedy)
 
     def _receive(self, message: Any) -> None:
         self._monitor.heard(time.monotonic())
         self._worker.offer(message)
 
     def _segment(self, message: Any) -> None:
-        header, segmenter, outputs = message.header, self._segmenter, self._outputs
+        header, segmenter = message.header, self._segmenter
         try:
             image = image_from_message(message)
-            result = segment_frame(segmenter, self.settings, image, header, outputs["motion"])
+            result = segment_frame(self, segmenter, image, header)
             values = {
                 "latency_ms": round(result.latency_ms, 1),
                 "active_fraction": round(result.active_fraction, 3),
                 "oldest_tile_frames": result.tiling.oldest_frames,
             }
             self._monitor.accept(values, is_blank=result.blank)
-            outputs["mask"].publish(image_message(result.mask, header))
-            outputs["sparsity"].publish(self._sparsity_message(result, header))
-            if outputs["overlay"].get_subscription_count():
+            self.publish(topics.MASK, image_message(result.mask, header))
+            self.publish(topics.SPARSITY, self._sparsity_message(result, header))
+            if self.is_wanted(topics.OVERLAY):
                 overlay = draw_overlay(image, result, segmenter.classes)
-                outputs["overlay"].publish(image_message(overlay, header))
+                self.publish(topics.OVERLAY, image_message(overlay, header))
         except Exception as error:  # one frame must not end the worker
             self._monitor.reject(str(error), time.monotonic())
             self.log_fault(error)
@@ -104,7 +91,3 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
             frames_dropped=self._worker.dropped,
             frames_rejected=self._monitor.rejected,
         )
-
-
-def main() -> int:
-    return run_node(SegmentationNode)

@@ -3,8 +3,7 @@
 import socket
 from typing import Any
 
-from floodscout_link.settings import MAX_PACKET_BYTES
-from floodscout_link.transports.base import MOST_READS
+from floodscout_io.channels.base import MOST_READS
 
 _HEADER_BYTES = {socket.AF_INET: 28, socket.AF_INET6: 48}
 _MAX_DATAGRAM_BYTES = 65535
@@ -13,7 +12,7 @@ _MAX_DATAGRAM_BYTES = 65535
 class Udp:
     """One that listens sends to whoever spoke last. One that does not hears its peer alone."""
 
-    max_packet_bytes = MAX_PACKET_BYTES
+    max_packet_bytes = 1400  # with its headers, it fits any network's frame
 
     def __init__(self, host: str, port: int, *, listen: bool) -> None:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)

@@ -1,4 +1,4 @@
-"""What the two ends ask of a transport."""
+"""What is asked of a way in and out of the process."""
 
 from typing import Any, Protocol
 

@@ -1,0 +1,10 @@
+# Raspberry Pi 5.
+/**/ttr_segmentation:
+  ros__parameters:
+    device: cpu
+    precision: fp32
+
+# The model works at about 600 pixels across, so wider pictures only cost time.
+/**/camera:
+  ros__parameters:
+    max_width: 640

@@ -1,0 +1,9 @@
+"""On the drone: ros2 launch floodscout onboard.launch.py image:=/camera/image_raw"""
+
+from launch import LaunchDescription
+
+from floodscout.ros.launch import describe
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe("onboard")

@@ -1,0 +1,22 @@
+"""Print a flight's positions as CSV, from a DJI SRT, a tlog or a bag."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from floodscout.commands.options import add_options, read_options, tell_problems
+from floodscout_io.pose.settings import TrackSettings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
+    add_options(parser, TrackSettings)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    settings = read_options(arguments, TrackSettings)
+    from floodscout_io.tracks.files import read_track
+
+    track = read_track(arguments.file, settings)
+    tell_problems(track.problems)
+    track.write_csv(sys.stdout)

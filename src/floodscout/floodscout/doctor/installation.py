@@ -1,0 +1,95 @@
+"""Checks of what is installed."""
+
+import importlib.util
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
+from floodscout.launching.transport import has_udp_buffers
+from floodscout_core.health import Level
+from floodscout_link.settings import SenderSettings
+
+_INSTALL = "run scripts/install-onboard, or `pip install .` off the drone"
+_JETSON = Path("/etc/nv_tegra_release")
+_LEAST_FREE_BYTES = 50 * 10**6
+
+_LIBRARIES = """
+import av, cv2, lz4, numba, numpy, PIL, pymavlink, rosbags, safetensors, serial, yaml, zstandard
+print(f"NumPy {numpy.__version__}, OpenCV {cv2.__version__}, Numba {numba.__version__}")
+"""
+_CV_BRIDGE = """
+import numpy, cv_bridge
+bridge = cv_bridge.CvBridge()
+bridge.imgmsg_to_cv2(bridge.cv2_to_imgmsg(numpy.zeros((2, 2, 3), "uint8"), "bgr8"), "rgb8")
+print(f"converts images with NumPy {numpy.__version__}")
+"""
+_TORCH = """
+import timm, torch
+torch.zeros(1).numpy()
+device = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
+print(torch.__version__, "on", device)
+"""
+_WEIGHTS = """
+import sys, numpy, floodscout
+settings = floodscout.SegmenterSettings(model=sys.argv[1], device=sys.argv[2])
+try:
+    segmenter = floodscout.Segmenter(settings)
+except floodscout.InputError as error:
+    sys.exit(error)
+image = numpy.random.default_rng(0).integers(0, 256, (720, 1280, 3), "uint8")
+fastest_ms = min(segmenter.segment(image).latency_ms for _ in range(4))
+print(f"{sys.argv[1]} takes {fastest_ms:.0f} ms for a whole frame on {segmenter.program.device}")
+"""
+
+
+def has_ros() -> bool:
+    return importlib.util.find_spec("rclpy") is not None
+
+
+def check_installation(settings: DoctorSettings) -> Iterator[Finding]:
+    yield _tried("libraries", _INSTALL, _LIBRARIES)
+    if has_ros():
+        yield _cv_bridge()
+        remedy = "run `colcon build`, and source install/setup.bash"
+        yield _tried("workspace", remedy, "import rclpy, floodscout_msgs.msg; print('sourced')")
+        if not has_udp_buffers():
+            remedy = "run `sudo sysctl -w net.core.rmem_max=33554432`, and keep it in /etc/sysctl.d"
+            yield Finding("transport", Level.WARN, f"large images may be lost: {remedy}")
+    torch = _tried("torch", f"install torch with its torchvision, and {_INSTALL}", _TORCH)
+    if torch.text.endswith("the CPU") and _JETSON.exists():
+        remedy = "install NVIDIA's builds of torch and torchvision for this JetPack"
+        torch = Finding("torch", Level.ERROR, f"{torch.text} of a Jetson: {remedy}")
+    yield torch
+    if torch.level == Level.OK:
+        yield _tried("weights", "", _WEIGHTS, settings.model, settings.device)
+    yield _disk(SenderSettings(radio="", store=settings.store))
+
+
+def _tried(subject: str, remedy: str, code: str, *arguments: str) -> Finding:
+    succeeded, line = in_own_process("-c", code, *arguments)
+    if succeeded:
+        return Finding(subject, Level.OK, line)
+    return Finding(subject, Level.ERROR, f"{line}: {remedy}" if remedy else line)
+
+
+def _cv_bridge() -> Finding:
+    _, version = in_own_process("-c", "import numpy; print(numpy.__version__)")
+    remedy = "install ros-$ROS_DISTRO-cv-bridge with apt"
+    if not version.startswith("1."):
+        remedy = f"it is built for NumPy 1, and this is {version}: run `pip install 'numpy<2'`"
+    return _tried("cv_bridge", remedy, _CV_BRIDGE)
+
+
+def _disk(sender: SenderSettings) -> Finding:
+    store = sender.store_path.absolute()
+    folder = next(path for path in store.parents if path.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        return Finding("disk", Level.ERROR, f"cannot write in {folder}: set the downlink's store")
+    free_bytes = shutil.disk_usage(folder).free
+    text = f"{free_bytes / 1e6:,.0f} MB free for the store in {store.parent}"
+    if free_bytes >= sender.store_mb * 10**6:
+        return Finding("disk", Level.OK, text)
+    level = Level.WARN if free_bytes >= _LEAST_FREE_BYTES else Level.ERROR
+    return Finding("disk", level, f"only {text}: make room for {sender.store_mb} MB")

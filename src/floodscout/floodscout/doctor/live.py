@@ -1,0 +1,135 @@
+"""Checks of a running suite, from what the probe heard."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
+from floodscout.launching.transport import image_environment
+from floodscout_core.health import Level
+
+_START = "start onboard.launch.py, or give --namespace"
+_LEAST_DELIVERED, _MOST_LATE_S = 0.8, 5.0
+
+
+@dataclass
+class Heard:
+    namespaces: list[str] = field(default_factory=list)
+    """Those with a drone's nodes, where one must be chosen."""
+    reports: dict[str, Any] = field(default_factory=dict)
+    """By node: its last `level`, `message` and `values`."""
+    image_topics: list[str] = field(default_factory=list)
+    """The camera's, or else all that could be."""
+    image_rate_hz: float = 0.0
+    image: str = ""
+    """The size and encoding."""
+    image_fault: str = ""
+    image_age_s: float | None = None
+    """By its stamp. None where that is zero, or time is simulated."""
+    info_rate_hz: float = 0.0
+    geometry: str = "none"
+    """As the downlink would report it, from camera_info alone."""
+
+
+def check_live(settings: DoctorSettings) -> Iterator[Finding]:
+    arguments = "-m", "floodscout.ros.probe", json.dumps(asdict(settings))
+    succeeded, line = in_own_process(
+        *arguments, timeout_s=settings.listen_s + 60, environment=_as_the_segmenter()
+    )
+    if succeeded:
+        yield from judge(Heard(**json.loads(line)))
+    else:
+        yield Finding("ROS", Level.ERROR, f"{line}: check the options, and the failures above")
+
+
+def _as_the_segmenter() -> dict[str, str]:
+    """The transport that a launch would give it, so that the probe loses what it would lose."""
+    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
+    config = next(filter(Path.is_dir, (Path(p, "share/floodscout/config") for p in prefixes)), None)
+    return image_environment(config, os.environ, reads_a_driver=True) if config else {}
+
+
+def judge(heard: Heard) -> Iterator[Finding]:
+    if heard.namespaces:
+        yield Finding("ROS", Level.ERROR, f"give --namespace, one of {', '.join(heard.namespaces)}")
+        return
+    reports = heard.reports
+    segmenter = reports.get("ttr_segmentation") or reports.get("semantic_extractor")
+    yield _camera(heard, segmenter)
+    yield _geometry(heard)
+    yield _reported("segmenter", segmenter)
+    yield _reported("extractor", reports.get("semantic_extractor"))
+    yield _pose(reports)
+    yield _link(reports.get("downlink"))
+
+
+def _reported(subject: str, report: Any) -> Finding:
+    if not report:
+        return Finding(subject, Level.ERROR, f"its node is not running: {_START}")
+    return Finding(subject, Level[report["level"]], report["message"])
+
+
+def _camera(heard: Heard, segmenter: Any) -> Finding:
+    def failed(text: str) -> Finding:
+        return Finding("camera", Level.ERROR, text)
+
+    if (stream := heard.reports.get("camera")) and stream["level"] != Level.OK.name:
+        return _reported("camera", stream)
+    if not heard.image_topics:
+        return failed("nothing publishes images: start the camera's driver, or give camera_url")
+    if len(heard.image_topics) > 1:
+        return failed(f"give --image, one of {', '.join(heard.image_topics)}")
+    (topic,) = heard.image_topics
+    rate_hz = float(segmenter["values"].get("rate_hz", 0)) if segmenter else 0.0
+    rate_hz = rate_hz if rate_hz and segmenter["values"]["topic"] in topic else heard.image_rate_hz
+    remedy = "start its driver with FASTRTPS_DEFAULT_PROFILES_FILE set to config/fastdds.xml"
+    if rate_hz < _LEAST_DELIVERED * heard.info_rate_hz:
+        return failed(f"{rate_hz:.0f} of {heard.info_rate_hz:.0f} images a second arrive: {remedy}")
+    if heard.image_fault:
+        return failed(f"{topic}: {heard.image_fault}")
+    if not heard.image:
+        return failed(f"no images on {topic}: check the camera's cable and driver, or the topic")
+    if abs(heard.image_age_s or 0) > _MOST_LATE_S:
+        return failed(
+            f"its stamps are {heard.image_age_s:,.0f} s behind this clock, so no pose will match: "
+            "have its driver stamp with the system's time"
+        )
+    return Finding("camera", Level.OK, f"{heard.image} at {rate_hz:.0f} Hz on {topic}")
+
+
+def _geometry(heard: Heard) -> Finding:
+    downlink = heard.reports.get("downlink")
+    source = downlink["values"].get("geometry", heard.geometry) if downlink else heard.geometry
+    if source in ("calibration", "fov_deg", "camera_info"):
+        return Finding("geometry", Level.OK, f"from {source}")
+    lacking = "no calibrated camera_info: launch with calibration:=FILE or fov_deg:=DEGREES"
+    return Finding("geometry", Level.ERROR, lacking if source == "none" else source)
+
+
+def _pose(reports: dict[str, Any]) -> Finding:
+    sent = reports.get("downlink", {}).get("values", {})
+    if "pose" not in reports and sent.get("has_pose") == "True":
+        return Finding("pose", Level.OK, "masks go with a position")
+    finding = _reported("pose", reports.get("pose"))
+    values = reports.get("pose", {}).get("values", {})
+    if values.get("has_fix") == "False" and finding.level == Level.WARN:
+        return Finding("pose", Level.ERROR, f"{finding.text}: wait for one under open sky")
+    if finding.level == Level.OK and values.get("has_gps_time") != "True":
+        remedy = "have the autopilot stream SYSTEM_TIME"
+        return Finding("pose", Level.WARN, f"no GPS time, so times go as unverified: {remedy}")
+    return finding
+
+
+def _link(downlink: Any) -> Finding:
+    finding = _reported("link", downlink)
+    if finding.level == Level.ERROR or "radio" not in downlink["values"]:
+        return finding
+    radio = downlink["values"]["radio"]
+    if downlink["values"]["acknowledged_s_ago"] == "never":
+        remedy = "start the ground station with the same key, unless the link is one way"
+        also = "" if finding.level == Level.OK else f"; {finding.text}"
+        return Finding("link", Level.WARN, f"nothing is acknowledged by {radio}: {remedy}{also}")
+    return Finding("link", finding.level, f"by {radio}, {finding.text}")

@@ -1,0 +1,1 @@
+"""What each launch file starts, as plain data. It needs only what ROS's own Python has."""

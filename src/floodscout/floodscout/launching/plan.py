@@ -1,0 +1,158 @@
+"""From a launch file's arguments to its processes."""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from floodscout.launching.arguments import (
+    ARGUMENTS,
+    LAUNCH_FILES,
+    option_of,
+)
+from floodscout.launching.nodes import NODES
+from floodscout.launching.parameter_files import ParameterFiles
+from floodscout.launching.transport import image_environment
+from floodscout_core import topics
+from floodscout_core.errors import InputError
+from floodscout_core.schema import Value
+from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, ROS
+
+_GROUND_ENDS = topics.LINK_RX.name, topics.LINK_RETURN.name
+
+
+@dataclass(kw_only=True)
+class Process:
+    name: str
+    package: str
+    executable: str
+    namespace: str
+    files: list[Path]
+    parameters: dict[str, Value]
+    """They overrule the files'."""
+    remappings: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    respawn: bool
+
+
+def plan(launch: str, given: Mapping[str, str], *, config: Path, scratch: Path) -> list[Process]:
+    """`config` is the installed folder of that name. `scratch` lasts as long as the launch."""
+    return _Planner(launch, given, config).processes(scratch)
+
+
+def drone_number(namespace: str) -> int:
+    """So that drones in two namespaces differ on the ground too."""
+    name = namespace.strip("/")
+    if (found := re.fullmatch(r"[^0-9]*([0-9]{1,3})", name)) and int(found[1]) <= 255:
+        return int(found[1])
+    return 32 + zlib.crc32(name.encode()) % 224 if name else 1
+
+
+class _Planner:
+    def __init__(self, launch: str, given: Mapping[str, str], config: Path) -> None:
+        self._launch, self._config = launch, config
+        self._values: dict[str, Any] = {
+            name: ARGUMENTS[name].read(name, text)
+            for name, default in LAUNCH_FILES[launch].arguments.items()
+            if (text := given.get(name) or default)
+        }
+        self._namespace = self._values.get("namespace", "")
+        if not re.fullmatch(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*)?", self._namespace, re.ASCII):
+            raise InputError(f"namespace is {self._namespace!r}: give a name such as drone1")
+        self._files = ParameterFiles(self._values.get("params_file", ""), shipped=config)
+        self._nodes = {
+            name: Process(
+                name=name,
+                package=NODES[name].package,
+                executable=name,
+                namespace=self._namespace,
+                files=self._files.paths,
+                parameters={"use_sim_time": self._values["use_sim_time"]},
+                respawn=self._values["respawn"] and name != "player",
+            )
+            for name in LAUNCH_FILES[launch].nodes
+        }
+
+    def processes(self, scratch: Path) -> list[Process]:
+        if self._values.get("pose") == "none":
+            del self._nodes["pose"]
+        for name, value in self._values.items():
+            for target in ARGUMENTS[name].sets:
+                node, parameter = target.split(".")
+                if node in self._nodes:
+                    option_of(target).check(name, value)
+                    self._nodes[node].parameters[parameter] = value
+        if self._launch == "onboard":
+            self._on_board()
+        elif self._launch == "ground":
+            self._unless_set("ground_station", radio=GROUND_RADIO)
+            self._nodes["ground_station"].remappings = {end: f"/{end}" for end in _GROUND_ENDS}
+        elif "player" in self._nodes:
+            self._replay(scratch)
+        self._connect_camera()
+        return list(self._nodes.values())
+
+    def _on_board(self) -> None:
+        nodes = self._nodes
+        self._unless_set("downlink", radio=DRONE_RADIO, drone=drone_number(self._namespace))
+        if not self._value("camera", "url"):
+            del nodes["camera"]
+        else:  # it takes the delay off its own stamps
+            nodes["downlink"].parameters.pop("camera_delay_s", None)
+        if self._value("downlink", "radio") == ROS:  # every drone's link ends at the one station
+            nodes["link_sim"].remappings = {end: f"/{end}" for end in _GROUND_ENDS}
+        else:
+            del nodes["link_sim"]
+        if "pose" in nodes and (datum := self._value("downlink", "fix_datum")):
+            self._unless_set("pose", fix_datum=datum)
+
+    def _replay(self, scratch: Path) -> None:
+        player = self._nodes["player"]
+        player.parameters["use_sim_time"] = False
+        if self._values["lockstep"]:
+            player.parameters["lockstep"] = "extractor"
+        # Whatever the files say, a replay stays off a real radio and out of a real flight's store.
+        self._nodes["downlink"].parameters |= {"radio": ROS, "store": str(scratch / "replay.store")}
+        self._nodes["ground_station"].parameters |= {
+            "radio": ROS,
+            "out": self._values.get("out", f"floodscout-{self._launch}-mission"),
+        }
+        if self._launch == "demo":
+            player.package, player.executable = "floodscout", "demo_flight"
+            player.parameters.setdefault("loop", True)
+            self._unless_set("link_sim", preset="sik", loss=0.1)
+            self._unless_set("downlink", cap_bytes_s=800)
+        elif not self._value("player", "input"):
+            raise InputError("there is nothing to replay: give input:=VIDEO or input:=BAG")
+
+    def _connect_camera(self) -> None:
+        nodes, image = self._nodes, self._values.get("image", topics.IMAGE.name)
+        info = self._values.get("camera_info") or topics.camera_info_beside(image)
+        reader = "ttr_segmentation"
+        if (
+            "semantic_extractor" in nodes
+            and self._value("semantic_extractor", "source") == "camera"
+        ):
+            reader = "semantic_extractor"  # which then has a segmenter of its own
+            model = nodes.pop("ttr_segmentation").parameters.get("model")
+            nodes[reader].parameters |= {"model": model} if model else {}
+        has_driver = not nodes.keys() & {"camera", "player"}
+        for name in nodes.keys() & {"camera", "player", reader}:
+            nodes[name].remappings[topics.IMAGE.name] = image
+            nodes[name].environment = image_environment(
+                self._config, os.environ, reads_a_driver=has_driver
+            )
+        if "downlink" in nodes:
+            nodes["downlink"].remappings[topics.CAMERA_INFO.name] = info
+
+    def _value(self, node: str, name: str) -> Any:
+        full_name = "/".join(filter(None, (*self._namespace.split("/"), node)))
+        return self._nodes[node].parameters.get(name, self._files.value(f"/{full_name}", name))
+
+    def _unless_set(self, node: str, **defaults: Value) -> None:
+        for name, default in defaults.items():
+            if self._value(node, name) is None:
+                self._nodes[node].parameters[name] = default

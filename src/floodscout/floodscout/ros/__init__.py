@@ -1,0 +1,1 @@
+"""Launching, the demo's node, and the doctor's ear."""

@@ -1,0 +1,71 @@
+"""A plan, as actions of `ros2 launch`."""
+
+import atexit
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ament_index_python import get_package_share_directory
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch_ros.actions import Node
+
+from floodscout.launching.arguments import ARGUMENTS, LAUNCH_FILES
+from floodscout.launching.plan import Process, plan
+from floodscout_core.errors import InputError
+
+_BAD_INPUT = 2
+_RESPAWN_DELAY_S = 1.0
+
+
+def describe(launch: str) -> Any:
+    arguments = [
+        DeclareLaunchArgument(name, default_value=default, description=ARGUMENTS[name].description)
+        for name, default in LAUNCH_FILES[launch].arguments.items()
+    ]
+    return LaunchDescription([*arguments, OpaqueFunction(function=_nodes, args=[launch])])
+
+
+def _nodes(context: Any, launch: str) -> list[Any]:
+    scratch = Path(tempfile.mkdtemp(prefix="floodscout-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    config = Path(get_package_share_directory("floodscout"), "config")
+    return [
+        Node(
+            package=process.package,
+            executable=process.executable,
+            name=process.name,
+            # In full, so that these parameters outrank those that a file gives to /**.
+            namespace=_in_full(context, process.namespace),
+            parameters=[*map(str, process.files), process.parameters],
+            remappings=list(process.remappings.items()),
+            additional_env=process.environment,
+            respawn=process.respawn,
+            respawn_delay=_RESPAWN_DELAY_S,
+            on_exit=partial(_after, process, set()),
+            output="screen",
+        )
+        for process in plan(launch, context.launch_configurations, config=config, scratch=scratch)
+    ]
+
+
+def _in_full(context: Any, namespace: str) -> str:
+    if namespace.startswith("/"):
+        return namespace
+    pushed = context.launch_configurations.get("ros_namespace", "")
+    return "/" + "/".join(filter(None, (*pushed.split("/"), namespace)))
+
+
+def _after(process: Process, earlier: set[int], event: Any, context: Any) -> Any:
+    """A node that has run is started again even if it then cannot open its radio."""
+    is_first = not earlier
+    earlier.add(event.returncode)
+    if context.is_shutdown or (
+        process.respawn and not (is_first and event.returncode == _BAD_INPUT)
+    ):
+        return None
+    if event.returncode:
+        raise InputError(f"{process.name} has ended with status {event.returncode}: see above")
+    return Shutdown(reason=f"{process.name} has ended")

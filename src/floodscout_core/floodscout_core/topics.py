@@ -1,0 +1,138 @@
+"""Every topic of the suite. Nodes and bags are made from this table, and so is docs/topics.md."""
+
+import enum
+from dataclasses import dataclass, replace
+
+
+class Qos(str, enum.Enum):
+    RELIABLE = "reliable"
+    LATCHED = "latched"
+    BEST_EFFORT = "best effort"
+    """Only subscriptions are, so that they hear any publisher."""
+    ADAPTIVE = "as the publisher's"
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    type: str
+    publishers: str
+    """The nodes of the suite that may publish it, with spaces between."""
+    subscribers: str
+    content: str
+    qos: Qos = Qos.RELIABLE
+    depth: int = 5
+
+    def of_drone(self, number: int) -> "Topic":
+        return replace(self, name=self.name.replace("drone_N", f"drone_{number}"))
+
+
+_IMAGE, _FIX = "sensor_msgs/msg/Image", "sensor_msgs/msg/NavSatFix"
+_TASK_MASK, _PACKET = "floodscout_msgs/msg/TaskMask", "floodscout_msgs/msg/Packet"
+_CLASSES, _POSE = "floodscout_msgs/msg/ClassTable", "floodscout_msgs/msg/CameraPose"
+_SEGMENTER, _EXTRACTOR, _GROUND = "ttr_segmentation", "semantic_extractor", "ground_station"
+_BOTH = f"{_SEGMENTER} {_EXTRACTOR}"
+
+# fmt: off
+IMAGE = Topic(
+    "image", _IMAGE, "camera player", _BOTH,
+    "The camera's images, raw or compressed.", Qos.ADAPTIVE, 1)
+COMPRESSED_IMAGE = Topic(
+    "image/compressed", "sensor_msgs/msg/CompressedImage", "player", _BOTH,
+    "Taken while nothing publishes `image`.", Qos.ADAPTIVE, 1)
+CAMERA_INFO = Topic(
+    "camera_info", "sensor_msgs/msg/CameraInfo", "player", "downlink",
+    "Intrinsics and distortion.", Qos.BEST_EFFORT)
+POSE = Topic(
+    "pose/camera", _POSE, "pose player", "downlink link_sim",
+    "Where the camera is and where it looks, with GPS time.", Qos.BEST_EFFORT, 100)
+POSE_FIX = Topic(
+    "pose/fix", _FIX, "pose player", "",
+    "The same position, for viewers. Its altitude is NaN unless it is above the ellipsoid.")
+FIX = Topic(
+    "fix", _FIX, "", "pose downlink link_sim",
+    "A plain GPS receiver's position. `pose/camera` overrules it.", Qos.BEST_EFFORT)
+LOCAL_POSE = Topic(
+    "pose", "geometry_msgs/msg/PoseStamped", "", "link_sim",
+    "The drone's position in metres east, north and up.", Qos.BEST_EFFORT)
+MASK = Topic(
+    "segmentation/mask", _IMAGE, _SEGMENTER, _EXTRACTOR,
+    "Class ids as `mono8`, with the image's header and size. 255 is unknown.")
+CLASSES = Topic(
+    "segmentation/classes", _CLASSES, _SEGMENTER, f"{_EXTRACTOR} downlink",
+    "Names, colours, and which ids are water.", Qos.LATCHED, 1)
+MOTION = Topic(
+    "segmentation/motion", "floodscout_msgs/msg/Motion", _BOTH, "downlink player",
+    "The homography since the last reset, and the reset count.", depth=10)
+SPARSITY = Topic(
+    "segmentation/sparsity", "floodscout_msgs/msg/Sparsity", _SEGMENTER, "",
+    "The tile grid, active share, oldest tile, stage times and drops.")
+OVERLAY = Topic(
+    "segmentation/overlay", _IMAGE, _SEGMENTER, "",
+    "The image with its water drawn in. Made only while it has a subscriber.", depth=1)
+TASK_MASK = Topic(
+    "extractor/task_mask", _TASK_MASK, _EXTRACTOR, "downlink player",
+    "What the task keeps, with the task, its class table and the ids that it preserves.")
+KEPT_MASK = Topic(
+    "extractor/mask", _IMAGE, _EXTRACTOR, "downlink",
+    "The same mask alone. It is sent only while nothing publishes `extractor/task_mask`.")
+EXTRACTOR_STATS = Topic(
+    "extractor/stats", "floodscout_msgs/msg/ExtractorStats", _EXTRACTOR, "",
+    "The share kept, and the bytes before and after. Counted only while it has a subscriber.")
+LINK_TX = Topic(
+    "link/tx", _PACKET, "downlink", "link_sim",
+    "Packets to the ground, with `radio:=ros`.", depth=1000)
+LINK_RX = Topic(
+    "link/rx", _PACKET, "link_sim", _GROUND,
+    "Those that arrive.", depth=1000)
+LINK_RETURN = Topic(
+    "link/return", _PACKET, _GROUND, "link_sim",
+    "Acknowledgements, with `radio:=ros`.", depth=1000)
+LINK_ACK = Topic(
+    "link/ack", _PACKET, "link_sim", "downlink",
+    "Those that arrive.", depth=1000)
+LINK_STATS = Topic(
+    "link/stats", "floodscout_msgs/msg/LinkStats", "link_sim", "",
+    "Each second: distance, SNR, rate, latency, queue and losses.")
+LINK_MAVLINK = Topic(
+    "link/mavlink", _PACKET, "downlink", "pose",
+    "All that a MAVLink radio hears, so that one port serves the link and the pose.", depth=100)
+GROUND_MASK = Topic(
+    "ground/mask", _IMAGE, _GROUND, "",
+    "Every drone's newest mask, again as more of it arrives. `frame_id` is `drone_N`.")
+GROUND_TASK_MASK = Topic(
+    "ground/task_mask", _TASK_MASK, _GROUND, "",
+    "The same masks with their class table, their task and the regions that were lost.")
+RECEPTION = Topic(
+    "ground/reception", "floodscout_msgs/msg/Reception", _GROUND, "",
+    "Each mask's resolution, and how much of it arrived.")
+GROUND_CLASSES = Topic(
+    "ground/classes", _CLASSES, _GROUND, "",
+    "The class table of the last mask.", Qos.LATCHED, 1)
+DRONE_MASK = Topic(
+    "ground/drone_N/task_mask", _TASK_MASK, _GROUND, "",
+    "The newest mask of drone N alone.")
+DRONE_PICTURE = Topic(
+    "ground/drone_N/picture", _IMAGE, _GROUND, "",
+    "That mask in its classes' colours, hatched where it is unknown. Made only for a subscriber.")
+DRONE_POSE = Topic(
+    "ground/drone_N/pose", _POSE, _GROUND, "",
+    "The pose that came with that mask.")
+DRONE_FIX = Topic(
+    "ground/drone_N/fix", _FIX, _GROUND, "",
+    "The same position, for viewers.")
+CLOCK = Topic(
+    "/clock", "rosgraph_msgs/msg/Clock", "player", "",
+    "The recording's time, for nodes with `use_sim_time`.", depth=1)
+DIAGNOSTICS = Topic(
+    "/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", "all", "",
+    "Each node's health, once a second.", depth=10)
+# fmt: on
+
+ALL = [topic for topic in globals().values() if isinstance(topic, Topic)]
+
+
+def camera_info_beside(image: str) -> str:
+    """Where image_transport puts the `camera_info` of an image topic."""
+    folder, slash, _ = image.removesuffix("/compressed").rpartition("/")
+    return f"{folder}{slash}{CAMERA_INFO.name}"

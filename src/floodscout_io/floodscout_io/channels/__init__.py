@@ -1,0 +1,1 @@
+"""Sockets and serial ports, and the MAVLink frames in them."""

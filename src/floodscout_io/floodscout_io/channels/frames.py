@@ -1,0 +1,58 @@
+"""Finding MAVLink frames among bytes.
+
+pymavlink's own reader trusts a cut frame's length, and so swallows the frames after it.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from pymavlink.dialects.v20 import common
+
+from floodscout_core.bounded import trim
+
+_HEADER_BYTES, _CHECKSUM_BYTES, _SIGNATURE_BYTES = 10, 2, 13
+_MOST_SOURCES = 256
+
+
+class FrameFinder:
+    """Gives the messages with these ids. A cut or damaged one comes out as its bytes."""
+
+    def __init__(self, ids: Collection[int], *, version_1: bool = False) -> None:
+        long_ids = b"|".join(re.escape(number.to_bytes(3, "little")) for number in ids)
+        pattern = rb"\xfd.[\x00\x01].{4}(?:%s)" % long_ids
+        if version_1:
+            pattern += rb"|\xfe.{4}[%s]" % re.escape(bytes(n for n in ids if n < 256))
+        self._header = re.compile(pattern, re.DOTALL)
+        self._decoder = common.MAVLink(None)
+        self._unfinished: dict[Any, bytes] = {}
+
+    def feed(self, content: bytes, source: Any = None) -> Iterator[Any]:
+        """A frame may be split between the calls for one source."""
+        stream = self._unfinished.pop(source, b"") + content
+        for _, found in self.scan(stream):
+            yield found
+        self._unfinished[source] = stream[self._rest :]
+        trim(self._unfinished, _MOST_SOURCES)
+
+    def scan(self, stream: Any) -> Iterator[tuple[int, Any]]:
+        """Each with its place in `stream`, which may be a memory map."""
+        at, unfinished = 0, None
+        while header := self._header.search(stream, at):
+            start, is_signed = header.start(), header[0][0] == 0xFD and header[0][2]
+            end = header.end() + header[0][1] + _CHECKSUM_BYTES + is_signed * _SIGNATURE_BYTES
+            at = start + 1
+            if end > len(stream):
+                unfinished = start if unfinished is None else unfinished
+                continue
+            try:
+                message = self._decoder.decode(bytearray(stream[start:end]))
+            except common.MAVError:
+                if unfinished is None:
+                    yield start, stream[start:end]
+                continue
+            if unfinished is not None:
+                yield unfinished, stream[unfinished:start]
+            at, unfinished = end, None
+            yield start, message
+        self._rest = max(at, len(stream) - _HEADER_BYTES) if unfinished is None else unfinished

@@ -1,0 +1,1 @@
+"""Poses from autopilots, live or recorded."""

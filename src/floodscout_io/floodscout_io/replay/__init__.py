@@ -1,0 +1,1 @@
+"""Videos and bags, played as a drone's topics."""

@@ -1,0 +1,173 @@
+"""A recording as the messages that a drone's camera and autopilot would have given."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from floodscout_core import topics
+from floodscout_core.errors import InputError
+from floodscout_core.fields import (
+    Fields,
+    camera_info_fields,
+    fix_fields,
+    header_fields,
+    image_fields,
+    pose_fields,
+)
+from floodscout_core.frame import Frame, size_of
+from floodscout_core.lens import Lens
+from floodscout_core.pose import GAP_S, PoseSample
+from floodscout_core.readings import camera_from_info, nanoseconds
+from floodscout_core.topics import Topic, camera_info_beside
+from floodscout_io.bags.footage import BagFootage
+from floodscout_io.footage import open_footage
+from floodscout_io.pose.settings import TrackSettings
+from floodscout_io.replay.settings import PlayerSettings
+from floodscout_io.tracks.bag import BagPoses
+from floodscout_io.tracks.files import subtitles_of
+from floodscout_io.tracks.srt import NoPositionsError, read_srt
+from floodscout_io.video import Video
+
+VIDEO_START_NS = 10**9
+"""A video's date is not known, and a stamp of zero would mean no stamp."""
+FRAME_ID = "camera_optical_frame"
+POSE_TOPICS = topics.POSE, topics.POSE_FIX
+
+
+class Event(NamedTuple):
+    time_ns: int
+    topic: Topic
+    fields: Fields
+
+
+class Reel(Protocol):
+    topics: list[Topic]
+    """The first is that of the images."""
+
+    @property
+    def problems(self) -> list[str]: ...
+
+    def __iter__(self) -> Iterator[Event]: ...
+
+
+def open_reel(settings: PlayerSettings) -> Reel:
+    if not settings.input:
+        raise InputError("input is empty: give a video or a bag")
+    footage = open_footage(Path(settings.input).expanduser(), topic=settings.topic)
+    if isinstance(footage, BagFootage):
+        return BagReel(footage, settings, skips_bad_images=settings.lockstep != "off")
+    if not isinstance(footage, Video):
+        raise InputError(f"{footage.path} holds photos: give a video or a bag")
+    return VideoReel(footage, order=settings.order)
+
+
+def pose_events(sample: PoseSample, time_ns: int) -> Iterator[Event]:
+    fields = pose_fields(sample, FRAME_ID)
+    yield Event(time_ns, topics.POSE, fields)
+    yield Event(time_ns, topics.POSE_FIX, fix_fields(sample.pose, fields["header"]))
+
+
+def video_events(
+    frames: Iterable[Frame], poses: Iterable[PoseSample], lens: Lens | None
+) -> Iterator[Event]:
+    """From frames and poses that are timed from the video's start."""
+    end_ns = math.inf  # a video may have been trimmed, and not its SRT
+
+    def of_frames() -> Iterator[Event]:
+        nonlocal end_ns
+        for frame in frames:
+            time_ns = VIDEO_START_NS + round((frame.time_s or 0) * 1e9)
+            header = header_fields(time_ns, FRAME_ID)
+            if lens and (camera := lens.camera(*size_of(frame.image))):
+                yield Event(time_ns, topics.CAMERA_INFO, camera_info_fields(camera, header))
+            yield Event(time_ns, topics.IMAGE, image_fields(frame.image, header))
+        end_ns = time_ns + GAP_S * 1e9
+
+    def of_poses() -> Iterator[Event]:
+        for sample in poses:
+            time_ns = VIDEO_START_NS + round(sample.time_s * 1e9)
+            yield from pose_events(replace(sample, time_s=time_ns / 1e9), time_ns)
+
+    merged = heapq.merge(of_poses(), of_frames(), key=lambda event: event.time_ns)
+    return itertools.takewhile(lambda event: event.time_ns <= end_ns, merged)
+
+
+class VideoReel:
+    def __init__(self, video: Video, *, order: str, lens: Lens | None = None) -> None:
+        self._video, self._lens = video, lens
+        self._poses: list[PoseSample] = []
+        self._problems: list[str] = []
+        if subtitles := subtitles_of(video.path):
+            try:
+                track = read_srt(subtitles, order=order)
+                self._poses = sorted(track.points, key=lambda point: point.time_s)
+                self._problems = track.problems
+            except NoPositionsError as error:
+                self._problems = [f"{error}. The video goes without poses"]
+        self.topics = [topics.IMAGE, *(POSE_TOPICS if self._poses else ())]
+
+    @property
+    def problems(self) -> list[str]:
+        return self._problems + self._video.problems
+
+    def __iter__(self) -> Iterator[Event]:
+        return video_events(self._video, self._poses, self._lens)
+
+
+class BagReel:
+    """Its camera, that camera's `camera_info`, and poses made from its autopilot's topics."""
+
+    def __init__(
+        self, footage: BagFootage, settings: TrackSettings, *, skips_bad_images: bool
+    ) -> None:
+        self._footage, self._settings, self._skips = footage, settings, skips_bad_images
+        self._poses = BagPoses(footage.bag, settings, with_turns=True)
+        channels = footage.bag.channels
+        is_raw = channels[footage.topic].type == topics.IMAGE.type
+        self.topics = [topics.IMAGE if is_raw else topics.COMPRESSED_IMAGE]
+        self._wanted = [footage.topic, *self._poses.topics]
+        info = camera_info_beside(footage.topic)
+        if info in channels and channels[info].type == topics.CAMERA_INFO.type:
+            self._wanted.append(info)
+            self.topics.append(topics.CAMERA_INFO)
+        if self._poses.topics:
+            self.topics += POSE_TOPICS
+        self._faults: set[str] = set()
+
+    @property
+    def problems(self) -> list[str]:
+        return self._footage.problems + self._poses.problems + sorted(self._faults)
+
+    def __iter__(self) -> Iterator[Event]:
+        footage, time_ns = self._footage, 0
+        self._poses = poses = BagPoses(footage.bag, self._settings, with_turns=True)
+        for topic, time_ns, message in footage.bag.messages(self._wanted):
+            if topic in poses.topics:
+                for sample in poses.take(topic, message, time_ns):
+                    yield from pose_events(sample, time_ns)
+                continue
+            stamp_ns = nanoseconds(message.header.stamp) or time_ns
+            header = header_fields(stamp_ns, message.header.frame_id)
+            if topic != footage.topic:
+                yield from self._camera_events(message, header, time_ns)
+            elif not self._skips or footage.decoded(message) is not None:
+                yield Event(time_ns, self.topics[0], _copy(message) | {"header": header})
+        for sample in poses.samples(to_the_end=True):
+            yield from pose_events(sample, time_ns)
+
+    def _camera_events(self, info: Any, header: Fields, time_ns: int) -> Iterator[Event]:
+        try:
+            if camera := camera_from_info(info):
+                yield Event(time_ns, topics.CAMERA_INFO, camera_info_fields(camera, header))
+        except InputError as error:
+            self._faults.add(f"{self._footage.path}: camera_info is left out: {error}")
+
+
+def _copy(image: Any) -> Fields:
+    names = "format", "height", "width", "encoding", "is_bigendian", "step"
+    fields = {name: getattr(image, name) for name in names if hasattr(image, name)}
+    return fields | {"data": image.data.tobytes()}

@@ -1,0 +1,9 @@
+"""The `camera`, `pose` and `player` nodes."""
+
+from functools import partial
+
+from floodscout_core.entry import start_node
+
+camera = partial(start_node, f"{__name__}.camera_node", "CameraNode")
+player = partial(start_node, f"{__name__}.player_node", "PlayerNode")
+pose = partial(start_node, f"{__name__}.pose_node", "PoseNode")

@@ -1,0 +1,126 @@
+"""The `pose` node: an autopilot's topics or MAVLink in, camera poses out."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from floodscout_core import topics
+from floodscout_core.errors import InputError
+from floodscout_core.fields import fix_fields, pose_fields
+from floodscout_core.health import Health
+from floodscout_core.ros.node import FloodscoutNode
+from floodscout_io.channels.address import Address
+from floodscout_io.channels.base import Transport
+from floodscout_io.pose.adapter import Take
+from floodscout_io.pose.autopilots import Autopilots, inputs_under
+from floodscout_io.pose.mavlink import Mavlink, pose_frames
+from floodscout_io.pose.settings import PoseSettings
+
+_LOOK_EVERY_S, _READ_EVERY_S = 0.5, 0.01
+
+
+class PoseNode(FloodscoutNode[PoseSettings]):
+    def __init__(self) -> None:
+        super().__init__("pose", PoseSettings)
+
+    def load(self) -> None:
+        self.advertise(topics.POSE, topics.POSE_FIX)
+
+    def start(self) -> None:
+        settings = self.settings
+        if settings.mavlink and settings.source == "auto":
+            settings = replace(settings, source="mavlink")
+        self._autopilots, self._frames = Autopilots(settings), pose_frames()
+        self._followed: set[str] = set()
+        self._lacking = ""
+        self._channel: Transport | None = None
+        self._prefixes = {
+            adapter: self._resolved(settings.autopilot.strip().rstrip("/") or adapter.PREFIX)
+            for adapter in self._autopilots.adapters
+            if adapter.INPUTS
+        }
+        for adapter in self._autopilots.adapters:
+            if isinstance(adapter, Mavlink):
+                self._hear_mavlink(adapter, settings.mavlink.strip())
+        self._look()
+        self.every(_LOOK_EVERY_S, self._look, self.steady_clock)
+        self.get_logger().info(f"taking poses from {settings.source}")
+
+    def stop(self) -> None:
+        if self._channel:
+            self._channel.close()
+
+    def health(self) -> Health:
+        return self._autopilots.health(self.now_s())
+
+    def _resolved(self, prefix: str) -> str:
+        try:
+            return str(self.resolve_topic_name(prefix))
+        except Exception as error:  # rclpy's type for it is private
+            raise InputError(
+                f"autopilot is {prefix!r}: give a topic's start, as in /fmu"
+            ) from error
+
+    def _hear_mavlink(self, adapter: Mavlink, where: str) -> None:
+        def feed(content: bytes, source: Any = None) -> None:
+            for found in self._frames.feed(content, source):
+                if not isinstance(found, bytes):
+                    self._take(adapter.take, found)
+
+        def read() -> None:
+            try:
+                for content, source in channel.receive():
+                    feed(content, source)
+            except OSError as error:
+                self._reject(InputError(f"{where} fails ({error}): check its cable"))
+
+        if not where:
+            self.listen(topics.LINK_MAVLINK, lambda packet: feed(bytes(packet.data)))
+            return
+        address = Address.parse(where.removeprefix("mavlink:"))
+        if not address or address.kind == "udpout":
+            raise InputError(
+                f"mavlink is {where!r}: give udpin:HOST:PORT or DEVICE:BAUD, since it only listens"
+            )
+        self._channel = channel = address.open(name=where)
+        self.every(_READ_EVERY_S, read, self.steady_clock)
+
+    def _look(self) -> None:
+        """Subscribe to the autopilot's topics as they appear, under whichever names they have."""
+        types = {name: kinds[0] for name, kinds in self.get_topic_names_and_types()}
+        advice = self._lacking
+        for adapter, prefix in self._prefixes.items():
+            for name, wanted in inputs_under(type(adapter), prefix, types).items():
+                if self.count_publishers(name):
+                    advice = advice or adapter.REMEDY
+                    self._follow(name, wanted.type, adapter.taker(wanted), wanted.is_position)
+        places = ", ".join(dict.fromkeys(self._prefixes.values()))
+        if not places or (not advice and self.is_published(topics.LINK_MAVLINK)):
+            advice = Mavlink.REMEDY
+        self._autopilots.advice = advice or f"nothing is under {places}: set autopilot or mavlink"
+
+    def _follow(self, name: str, kind: str, take: Take, is_position: bool) -> None:
+        if name in self._followed:
+            return
+        self._followed.add(name)
+        try:
+            self.listen(replace(topics.FIX, name=name, type=kind), partial(self._take, take))
+        except InputError as error:
+            self.get_logger().warning(f"{name} is left out: {error}")
+            if is_position:
+                self._lacking = f"{error}, or use plain MAVLink"
+
+    def _take(self, take: Take, message: Any) -> None:
+        now_s = self.now_s()
+        try:
+            take(message, now_s)
+        except InputError as error:
+            self._reject(error)
+        for sample in self._autopilots.samples(now_s):
+            fields = pose_fields(sample)
+            self.publish(topics.POSE, fields)
+            self.publish(topics.POSE_FIX, fix_fields(sample.pose, fields["header"]))
+
+    def _reject(self, error: InputError) -> None:
+        self._autopilots.reject(str(error), self.now_s())
+        self.log_fault(error)

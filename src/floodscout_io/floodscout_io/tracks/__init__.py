@@ -1,0 +1,1 @@
+"""Recorded flights: DJI subtitles, telemetry logs and bags."""

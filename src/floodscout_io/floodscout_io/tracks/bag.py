@@ -1,0 +1,102 @@
+"""The poses in a bag, through the adapters that serve a live autopilot."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from floodscout_core import topics
+from floodscout_core.errors import InputError
+from floodscout_core.pose import PoseSample
+from floodscout_core.readings import sample_from_message
+from floodscout_io.bags.reader import Bag
+from floodscout_io.pose.adapter import Adapter, Take
+from floodscout_io.pose.autopilots import STACKS, inputs_under
+from floodscout_io.pose.settings import AutopilotSettings
+from floodscout_io.tracks.track import Track
+
+
+class BagPoses:
+    """Give it the messages of its `topics`, of which a bag without poses has none."""
+
+    def __init__(self, bag: Bag, settings: AutopilotSettings, *, with_turns: bool) -> None:
+        self._bag, self._faults = bag, Counter[str]()
+        self._notes: list[str] = []
+        self._recorded: list[PoseSample] = []
+        self._adapter: Adapter | None = None
+        self.topics: dict[str, Take] = {}
+        types = {name: channel.type for name, channel in bag.channels.items()}
+        wanted = settings.autopilot.strip() and f"/{settings.autopilot.strip().strip('/')}"
+        own = {name for name, kind in types.items() if kind == topics.POSE.type}
+        if settings.source == "auto" and (topic := self._only(own, wanted)) is not None:
+            self.topics[topic] = lambda message, _: self._recorded.append(
+                sample_from_message(message)
+            )
+            return
+        for stack in (each for each in STACKS if settings.source in ("auto", each.NAME)):
+            prefixes = {
+                prefix
+                for name, kind in types.items()
+                for each in stack.INPUTS
+                if each.is_position and (prefix := each.prefix_of(name, kind)) is not None
+            }
+            if stack.IS_TOLD_BY_PREFIX and settings.source == "auto":
+                prefixes = {prefix for prefix in prefixes if stack.PREFIX in prefix.split("/")}
+            if (prefix := self._only(prefixes, wanted)) is not None:
+                self._follow(stack(settings, with_turns=with_turns), prefix, types)
+                return
+
+    @property
+    def problems(self) -> list[str]:
+        skipped = [
+            f"{count} messages are skipped: {fault}" for fault, count in self._faults.items()
+        ]
+        return [f"{self._bag.path}: {problem}" for problem in self._notes + skipped]
+
+    def take(self, topic: str, message: Any, time_ns: int) -> Iterator[PoseSample]:
+        try:
+            self.topics[topic](message, time_ns / 1e9)
+        except InputError as error:
+            self._faults[str(error)] += 1
+        return self.samples()
+
+    def samples(self, *, to_the_end: bool = False) -> Iterator[PoseSample]:
+        if self._adapter:
+            return self._adapter.navigator.samples(to_the_end=to_the_end)
+        recorded, self._recorded = self._recorded, []
+        return iter(recorded)
+
+    def _only(self, names: set[str], wanted: str) -> str | None:
+        if wanted:
+            return wanted if wanted in names else None
+        if len(names) > 1:
+            raise InputError(
+                f"{self._bag.path} has poses under {', '.join(sorted(names))}: set autopilot to one"
+            )
+        return next(iter(names), None)
+
+    def _follow(self, adapter: Adapter, prefix: str, types: dict[str, str]) -> None:
+        self._adapter, inputs = adapter, inputs_under(type(adapter), prefix, types)
+        for topic, wanted in inputs.items():
+            try:
+                self._bag.check_readable(topic)
+                self.topics[topic] = adapter.taker(wanted)
+            except InputError as error:
+                self._notes.append(str(error))
+        methods = {inputs[topic].method for topic in self.topics}
+        if "estimate" in methods and "receiver" not in methods:
+            adapter.receivers.are_optional = True
+            self._notes.append("it has no navsat topic, so a lost fix cannot be told")
+
+
+def read_bag_track(bag: Bag, settings: AutopilotSettings) -> Track:
+    poses, track = BagPoses(bag, settings, with_turns=False), Track()
+    for topic, time_ns, message in bag.messages(poses.topics):
+        track.points += poses.take(topic, message, time_ns)
+    track.points += poses.samples(to_the_end=True)
+    track.problems = bag.problems + poses.problems
+    if not track.points:
+        usual = f"{bag.path} has no positions from MAVROS, ArduPilot, PX4 or a NavSatFix"
+        if settings.autopilot or settings.source != "auto":
+            usual = f"{bag.path} has no positions by that source and autopilot"
+        raise InputError("; ".join([*track.problems, f"{usual}: it has {bag.listing()}"]))
+    return track

@@ -1,0 +1,25 @@
+"""Where the drone is, in the simulator's metres."""
+
+from floodscout_core.pose import Pose
+from link_sim.channel import Position
+from link_sim.geodesy import Place
+
+
+class Follower:
+    """Without an origin, it takes the first position, or home's level below it if that is known."""
+
+    def __init__(self, origin: Place | None, *, altitude_m: float) -> None:
+        """`altitude_m` stands in for a pose that has no height at all."""
+        self._origin, self._altitude_m = origin, altitude_m
+        self._base_m = origin.altitude_m if origin else None
+
+    def position(self, pose: Pose) -> Position:
+        if self._base_m is None and pose.altitude_m is not None:
+            self._base_m = pose.altitude_m - (pose.above_home_m or 0.0)
+        if pose.altitude_m is not None and self._base_m is not None:
+            up_m = pose.altitude_m - self._base_m
+        else:
+            up_m = self._altitude_m if pose.above_home_m is None else pose.above_home_m
+        self._origin = origin = self._origin or Place(pose.latitude_deg, pose.longitude_deg, 0.0)
+        place = Place(pose.latitude_deg, pose.longitude_deg, origin.altitude_m + up_m)
+        return place.seen_from(origin)
