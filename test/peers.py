@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import json
 import os
 import shutil
 import signal
@@ -11,6 +10,7 @@ import time
 import uuid
 from pathlib import Path
 
+import yaml
 from ament_index_python import get_package_prefix, get_package_share_directory
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -20,7 +20,7 @@ from floodscout.launching.plan import plan
 CONFIG = Path(get_package_share_directory("floodscout"), "config")
 HAS_LAUNCH = bool(importlib.util.find_spec("launch_ros"))
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-TIMEOUT_S = 90
+TIMEOUT_S = float(os.environ.get("FLOODSCOUT_TEST_TIMEOUT_S", 90))
 
 
 class Peer:
@@ -29,6 +29,7 @@ class Peer:
     def __init__(self, rclpy, log):
         self.namespace = f"/drone_{uuid.uuid4().hex[:8]}"
         self.node = rclpy.create_node("peer", namespace=self.namespace)
+        self.folder = log.parent
         self._rclpy, self._log, self.processes = rclpy, log, []
 
     def start(self, *command, environment=None):
@@ -50,25 +51,27 @@ class Peer:
 
     def plan(self, name, **arguments):
         given = {key: str(v) for key, v in ({"namespace": self.namespace} | arguments).items()}
-        return given, plan(name, given, config=CONFIG, scratch=self._log.parent)
+        return plan(name, given, config=CONFIG, scratch=self._log.parent)
 
     def launch(self, name, **arguments):
         """With `ros2 launch` where there is one, and otherwise its nodes with their parameters."""
-        given, processes = self.plan(name, **arguments)
         if HAS_LAUNCH:
-            words = [f"{key}:={value}" for key, value in given.items()]
+            words = [
+                f"{key}:={v}" for key, v in ({"namespace": self.namespace} | arguments).items()
+            ]
             self.start(shutil.which("ros2"), "launch", "floodscout", f"{name}.launch.py", *words)
             return
-        for process in processes:
+        for process in self.plan(name, **arguments):
             self.start_planned(process)
 
     def start_planned(self, process):
         package = process.package
-        words = ["-r", f"__node:={process.name}", "-r", f"__ns:=/{process.namespace.lstrip('/')}"]
-        for path in process.files:
+        namespace, own = f"/{process.namespace.lstrip('/')}", self.folder / f"{uuid.uuid4()}.yaml"
+        section = {"ros__parameters": process.parameters}
+        own.write_text(yaml.dump({f"{namespace.rstrip('/')}/{process.name}": section}))
+        words = ["-r", f"__node:={process.name}", "-r", f"__ns:={namespace}"]
+        for path in (*process.files, own):
             words += ["--params-file", path]
-        for name, value in process.parameters.items():
-            words += ["-p", f"{process.name}:{name}:={json.dumps(value)}"]
         for name, target in process.remappings.items():
             words += ["-r", f"{name}:={target}"]
         path = Path(get_package_prefix(package), "lib", package, process.executable)
@@ -99,9 +102,14 @@ class Peer:
     def status(self, node, condition):
         reports = self.listen(DiagnosticArray, "/diagnostics")
         name = node[1:] if node.startswith("/") else f"{self.namespace[1:]}/{node}"
-        return self.until(
-            lambda: [s for r in reports for s in r.status if s.name == name and condition(s)]
-        )[0]
+
+        def heard():
+            return [status for report in reports for status in report.status if status.name == name]
+
+        try:
+            return self.until(lambda: list(filter(condition, heard())))[0]
+        except AssertionError as error:
+            raise AssertionError(f"{error}{heard()[-1:]}") from None
 
     def call(self, kind, service, node="ttr_segmentation", **fields):
         client = self.node.create_client(kind, f"{node}/{service}")

@@ -21,3 +21,14 @@ def test_health_follows_images_and_masks():
     assert (health(113).level, health(113).values["latency_ms"]) == (Level.OK, 5)
     monitor.accept({}, is_blank=True)
     assert (health(113).level, "blank" in health(113).message) == (Level.WARN, True)
+
+
+def test_dropped_frames_warn_while_they_go_on():
+    monitor, levels = Monitor("/image", now_s=0), []
+    for second in range(1, 12):
+        for _ in range(30):
+            monitor.heard(second)
+        monitor.accept({})
+        health = monitor.health(second, dropped=20 * min(second, 3))
+        levels.append(health.level)
+    assert levels == [Level.WARN] * 7 + [Level.OK] * 4 and health.values["rate_hz"] == 30

@@ -373,3 +373,12 @@ def test_a_short_sortie_meets_the_benchmarks_aims(acknowledge):
     assert found["busiest_second_bytes"] <= 800 and found["lost"] > 0.05
     assert min(found["under_5_s_old"], found["outage_arrived"]) >= 0.95
     assert found["unreceived_shown_px"] == found["water_shown_dry_px"] == 0
+
+
+@pytest.mark.parametrize(("cap_bytes_s", "is_backed_up"), [(150, True), (2000, False)])
+def test_a_link_that_cannot_keep_up_with_the_ground_says_so(make, cap_bytes_s, is_backed_up):
+    loop = make(cap_bytes_s=cap_bytes_s)
+    for _ in range(4):
+        cruise(loop, 8, speed_px_s=400)
+    health = loop.sender.health()
+    assert health.message.startswith("backed up") == (health.level == Level.WARN) == is_backed_up

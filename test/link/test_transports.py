@@ -1,5 +1,6 @@
 """Real sockets, a real pseudo-terminal, and both ends in processes of their own."""
 
+import contextlib
 import os
 import random
 import select
@@ -332,3 +333,17 @@ def test_the_station_records_all_and_answers_each_drone_where_it_is(tmp_path):
     ]
     assert station.health(time.monotonic() + 10).level == Level.WARN
     station.close()
+
+
+@pytest.mark.parametrize(("runs", "level"), [("aaabbabb", Level.OK), ("abababab", Level.ERROR)])
+def test_two_drones_with_one_number_are_told_from_a_restart(tmp_path, runs, level):
+    port = free_port()
+    settings = StationSettings(radio=f"udpin:127.0.0.1:{port}", out=str(tmp_path))
+    station = Station(settings, open_transport(settings, on_ground=True))
+    with listener() as drone, contextlib.closing(station):
+        for number, run in enumerate(runs):
+            picture = picture_of(blobs(16, 12), None, origin=Origin(1, ord(run)), number=number)
+            drone.sendto(Renderer(picture, packer()).exact.packets[0], ("127.0.0.1", port))
+            until(lambda n=number: station.step(n / 2, 0) is None or station.receiver.accepted > n)
+        health = station.health(4.0)
+    assert health.level == level and ("two senders" in health.message) == (level == Level.ERROR)

@@ -16,7 +16,7 @@ from floodscout_core.task_mask import UNHEARD_TASK, TaskMask
 Fields = dict[str, Any]
 
 _LAST_STAMP_NS = 2**31 * 10**9 - 1
-_NO_FIX, _FIX, _DIAGONAL_KNOWN = -1, 0, 2
+NO_FIX, _FIX, _DIAGONAL_KNOWN = -1, 0, 2
 
 
 def stamp_fields(time_ns: int) -> Fields:
@@ -101,7 +101,7 @@ def pose_fields(sample: PoseSample, frame_id: str = "") -> Fields:
 
 def fix_fields(pose: Pose | None, header: Any) -> Fields:
     """Of a NavSatFix, whose altitude is above the ellipsoid or else NaN."""
-    fields = {"header": header, "status": {"status": _FIX if pose else _NO_FIX}}
+    fields = {"header": header, "status": {"status": _FIX if pose else NO_FIX}}
     fields |= dict.fromkeys(("latitude", "longitude", "altitude"), math.nan)
     if pose:
         fields |= {"latitude": float(pose.latitude_deg), "longitude": float(pose.longitude_deg)}

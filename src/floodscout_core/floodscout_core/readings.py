@@ -5,6 +5,7 @@ from typing import Any
 
 from floodscout_core.camera import Camera
 from floodscout_core.errors import InputError
+from floodscout_core.fields import NO_FIX
 from floodscout_core.pose import CameraAngles, Datum, Pose, PoseSample, is_a_place, unless_nan
 
 
@@ -18,7 +19,7 @@ def stamp_s(header: Any) -> float:
 
 def pose_from_fix(fix: Any, datum: Datum = Datum.ELLIPSOID) -> Pose | None:
     """From a NavSatFix. None without a fix."""
-    if fix.status.status < 0 or not is_a_place(fix.latitude, fix.longitude):
+    if fix.status.status == NO_FIX or not is_a_place(fix.latitude, fix.longitude):
         return None
     east, north, up = map(float, fix.position_covariance[::4])
     across, is_known = max(east, north), bool(fix.position_covariance_type)

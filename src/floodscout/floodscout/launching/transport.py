@@ -27,12 +27,15 @@ def image_environment(
         return {}
     if reads_a_driver and has_udp_buffers() and not environment.get("ROS_STATIC_PEERS"):
         reach = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") or "SUBNET"
-        if reach == "LOCALHOST" or environment.get("ROS_LOCALHOST_ONLY") == "1":
+        as_in_humble = (
+            {"ROS_LOCALHOST_ONLY": ""} if environment.get("ROS_LOCALHOST_ONLY") == "1" else {}
+        )
+        if reach == "LOCALHOST" or as_in_humble:
             # ROS would add shared memory again. The profile keeps to this machine in its place.
             return {
                 PROFILE: str(config / "fastdds_udp_localhost.xml"),
                 "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
-                "ROS_LOCALHOST_ONLY": "0",
+                **as_in_humble,
             }
         if reach == "SUBNET":
             return {PROFILE: str(config / "fastdds_udp.xml")}

@@ -49,6 +49,7 @@ class Navigator:
         self._gimbals: set[int] = set()
         self._given_s: float
         self._turned_s: float
+        self._began_s: float
         self._restart()
 
     def position(self, time_s: float, pose: Pose | None) -> None:
@@ -94,7 +95,8 @@ class Navigator:
         """Those that no later reading can change, in order."""
         timelines = self._timelines.values()
         now_s = max(timeline.latest_s for timeline in timelines)
-        while self._pending:
+        is_warm = to_the_end or now_s - self._began_s >= HOLD_S  # each stream has had its turn
+        while is_warm and self._pending:
             if not to_the_end and any(t.is_due(self._pending[0], now_s=now_s) for t in timelines):
                 return
             if (time_s := heapq.heappop(self._pending)) > self._given_s:
@@ -137,6 +139,7 @@ class Navigator:
         if time_s < self._timelines[name].latest_s - HOLD_S:
             self._restart()
         self._timelines[name].add(time_s, value)
+        self._began_s = min(self._began_s, time_s)
 
     def _restart(self) -> None:
         self._timelines: dict[str, Timeline[Any]] = {
@@ -147,4 +150,4 @@ class Navigator:
         }
         self._pending: list[float] = []
         self._given_s = self._turned_s = -math.inf
-        self._utc = -math.inf, 0.0
+        self._began_s, self._utc = math.inf, (-math.inf, 0.0)

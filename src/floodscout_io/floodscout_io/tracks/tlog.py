@@ -1,7 +1,7 @@
 """A ground station's telemetry log: MAVLink frames, each after the time that it was received."""
 
 import mmap
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from floodscout_io.pose.mavlink import POSITION, Mavlink, choose_system, pose_fr
 from floodscout_io.pose.settings import AutopilotSettings
 from floodscout_io.tracks.track import Track
 
-_STAMP_BYTES = 8
+_STAMP_BYTES, _MOST_UNTIMED = 8, 1000
 _REBOOT_S, _LONGEST_PAUSE_S = 10.0, 86_400.0
 
 
@@ -60,18 +60,29 @@ def _messages(path: Path) -> Iterator[tuple[float, Any]]:
 def _timed(
     messages: Iterator[tuple[float, Any]], autopilot: tuple[int, int]
 ) -> Iterator[tuple[float, Any]]:
-    """The vehicle's messages by the autopilot's latest time, which runs on across a reboot."""
+    """The vehicle's messages on the autopilot's clock, which is made to run on across a reboot."""
     boot_s = received_s = offset_s = 0.0
     latest_s: dict[int, float] = {}
+    untimed = deque[tuple[float, Any]](maxlen=_MOST_UNTIMED)
+
+    def by_their_arrival() -> Iterator[tuple[float, Any]]:
+        while untimed:
+            earlier_s, earlier = untimed.popleft()
+            yield offset_s + boot_s - max(received_s - earlier_s, 0), earlier
+
     for now_s, message in messages:
         sender = message.get_srcSystem(), message.get_srcComponent()
-        if sender == autopilot and hasattr(message, "time_boot_ms") and not hasattr(message, "q"):
-            time_s, kind = message.time_boot_ms / 1e3, message.get_msgId()
-            if time_s < boot_s - _REBOOT_S:
-                offset_s += boot_s - time_s + min(max(now_s - received_s, 0), _LONGEST_PAUSE_S)
-                latest_s.clear()
-            elif time_s <= latest_s.get(kind, -1):  # sent twice
-                continue
-            boot_s, received_s, latest_s[kind] = time_s, now_s, time_s
-        if sender[0] == autopilot[0]:
-            yield offset_s + boot_s, message
+        if sender != autopilot or not hasattr(message, "time_boot_ms") or hasattr(message, "q"):
+            if sender[0] == autopilot[0]:
+                untimed.append((now_s, message))
+            continue
+        time_s, kind = message.time_boot_ms / 1e3, message.get_msgId()
+        if time_s < boot_s - _REBOOT_S:
+            offset_s += boot_s - time_s + min(max(now_s - received_s, 0), _LONGEST_PAUSE_S)
+            latest_s.clear()
+        elif time_s <= latest_s.get(kind, -1):  # sent twice
+            continue
+        boot_s, received_s, latest_s[kind] = time_s, now_s, time_s
+        yield from by_their_arrival()
+        yield offset_s + boot_s, message
+    yield from by_their_arrival()

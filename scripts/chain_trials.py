@@ -1,0 +1,187 @@
+"""Measures the launched suite: python scripts/chain_trials.py age|transport|restart|soak CLIP
+
+It needs a sourced workspace with `ros2 launch`. The camera is a best-effort publisher with DDS's
+default settings, in a process of its own. Further arguments go to onboard.launch.py.
+"""
+
+import argparse
+import contextlib
+import itertools
+import multiprocessing
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import rclpy
+from floodscout_msgs.msg import CameraPose, Sparsity
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image, NavSatFix
+from std_msgs.msg import Header
+
+from floodscout_core.readings import stamp_s
+from floodscout_core.ros.messages import image_message
+from floodscout_io.footage import open_footage
+
+WARM_UP_S = 300
+READY = "segmenting|filtering|sending by|receiving by|taking poses"
+
+
+def camera(clip: Path, width: int, rate_hz: float, sent: Any) -> None:
+    """Plays the clip's first frames back and forth, with a GPS that moves."""
+    frames = itertools.islice(open_footage(clip), 100)
+    images = [
+        image_message(cv2.resize(f.image, (width, width * 9 // 16)), Header()) for f in frames
+    ]
+    rclpy.init()
+    node = rclpy.create_node("driver")
+    publisher = node.create_publisher(Image, "image", qos_profile_sensor_data)
+    fixes, start_s = node.create_publisher(NavSatFix, "fix", 1), time.time()
+    for count, image in enumerate(itertools.cycle(images + images[-2:0:-1])):
+        time.sleep(max(0, start_s + count / rate_hz - time.time()))
+        image.header.stamp = node.get_clock().now().to_msg()
+        publisher.publish(image)
+        sent.value = count + 1
+        if count % max(round(rate_hz / 5), 1) == 0:
+            fixes.publish(
+                NavSatFix(header=image.header, latitude=1 + count * 1e-7, longitude=-30.0)
+            )
+
+
+class Trial:
+    def __init__(self, log: Path, sent: Any, rate_hz: float) -> None:
+        self.rate_hz = rate_hz
+        self.log, self.sent, self.node = log, sent, rclpy.create_node("trial")
+        self.seen_s = 0.0
+        self.node.create_subscription(CameraPose, "ground/drone_1/pose", self._see, 5)
+
+    def _see(self, pose: Any) -> None:
+        self.seen_s = stamp_s(pose.header) if pose.has_fix else self.seen_s
+
+    def until(self, condition: Callable[[], Any]) -> None:
+        while not condition():
+            rclpy.spin_once(self.node, timeout_sec=0.05)
+
+    def wait(self, duration_s: float) -> None:
+        end_s = time.time() + duration_s
+        self.until(lambda: time.time() > end_s)
+
+    def pids(self) -> dict[str, int]:
+        found = re.findall(r"\[(\w+)-\d+]: process started with pid \[(\d+)", self.log.read_text())
+        return {name: int(pid) for name, pid in found}
+
+    def age(self, seconds: float) -> None:
+        ages, reports = [], []
+        self.node.create_subscription(
+            Image, "segmentation/mask", lambda m: ages.append(time.time() - stamp_s(m.header)), 5
+        )
+        self.node.create_subscription(Sparsity, "segmentation/sparsity", reports.append, 50)
+        before = self.sent.value
+        self.wait(seconds)
+        frame_ms = np.mean([report.latency_ms for report in reports])
+        print(
+            f"{len(ages)} masks of {self.sent.value - before} images; the model takes "
+            f"{frame_ms:.1f} ms; age {1e3 * np.median(ages):.0f} ms, and "
+            f"{1e3 * np.percentile(ages, 95):.0f} at the 95th percentile, "
+            f"against {2 * frame_ms + 30:.0f}"
+        )
+
+    def transport(self, seconds: float) -> None:
+        reports: list[Any] = []
+        self.node.create_subscription(Sparsity, "segmentation/sparsity", reports.append, 1000)
+        self.wait(seconds)
+        first, last = reports[0], reports[-1]
+        stamps = [stamp_s(report.header) for report in reports]
+        print(
+            f"{len(reports) - 1 + last.frames_dropped - first.frames_dropped} images arrived of "
+            f"{round((stamps[-1] - stamps[0]) * self.rate_hz)}"
+        )
+
+    def restart(self, seconds: float) -> None:
+        for name, pid in self.pids().items():
+            since = len(self.log.read_text())
+            os.kill(pid, signal.SIGKILL)
+            killed_s = time.time()
+            ready = rf"\[([0-9.]+)] \[{name}]: (?:{READY})"
+            self.until(
+                lambda since=since, ready=ready: re.search(ready, self.log.read_text()[since:])
+            )
+            ready_s = float(re.findall(ready, self.log.read_text())[-1])
+            self.until(lambda ready_s=ready_s: self.seen_s > ready_s)
+            print(
+                f"{name}: ready {ready_s - killed_s:.1f} s after the kill, and newer ground with "
+                f"its pose arrived {time.time() - ready_s:.1f} s after that"
+            )
+            self.wait(3)
+
+    def soak(self, seconds: float) -> None:
+        def resident_mb() -> dict[str, float]:
+            return {
+                name: int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+                / 1e3
+                for name, pid in pids.items()
+            }
+
+        pids = self.pids()
+        self.wait(WARM_UP_S)
+        warm = resident_mb()
+        self.wait(seconds - WARM_UP_S)
+        for name, end_mb in resident_mb().items():
+            print(f"{name}: {warm[name]:.0f} MB, then {end_mb / warm[name] - 1:+.1%}")
+        print(
+            f"{self.sent.value} images; the ground's newest is {time.time() - self.seen_s:.1f} s old"
+        )
+
+
+@contextlib.contextmanager
+def launched(folder: Path, *arguments: str) -> Iterator[None]:
+    with (folder / "log").open("a") as log:
+        process = subprocess.Popen(
+            ["ros2", "launch", "floodscout", *arguments],
+            stdout=log,
+            stderr=log,
+            cwd=folder,
+            env=os.environ | {"XDG_STATE_HOME": str(folder), "PYTHONUNBUFFERED": "1"},
+        )
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.wait()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trial", choices=("age", "transport", "restart", "soak"))
+    parser.add_argument("clip", type=Path)
+    parser.add_argument("--width", type=int, default=1280)
+    parser.add_argument("--rate-hz", type=float, default=30.0)
+    parser.add_argument("--seconds", type=float, default=20.0)
+    parser.add_argument("--port", type=int, default=14570)
+    options, more = parser.parse_known_args()
+    spawn = multiprocessing.get_context("spawn")
+    sent = spawn.Value("q", 0)
+    playing = options.clip, options.width, options.rate_hz, sent
+    spawn.Process(target=camera, args=playing, daemon=True).start()
+    address = f"127.0.0.1:{options.port}"
+    with (
+        tempfile.TemporaryDirectory() as name,
+        launched(folder := Path(name), "onboard.launch.py", f"radio:=udpout:{address}", *more),
+        launched(folder, "ground.launch.py", f"radio:=udpin:{address}"),
+    ):
+        rclpy.init()
+        trial = Trial(folder / "log", sent, options.rate_hz)
+        trial.until(lambda: trial.seen_s)
+        trial.wait(3)
+        getattr(trial, options.trial)(options.seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from floodscout import InputError
+from floodscout.launching import transport
+from floodscout.launching.arguments import LAUNCH_FILES
+from floodscout.launching.nodes import NODES
+from floodscout.launching.plan import drone_number, plan
+from floodscout_core import topics
+from scenes import ROOT
+
+CONFIG = ROOT / "config"
+
+
+@pytest.fixture
+def planned(tmp_path):
+    def planned(launch, text=None, **arguments):
+        if text:
+            (tmp_path / "mine.yaml").write_text(text)
+            arguments["params_file"] = f"{arguments.get('params_file', '')}, {tmp_path}/mine.yaml"
+        return {p.name: p for p in plan(launch, arguments, config=CONFIG, scratch=tmp_path)}
+
+    return planned
+
+
+def test_each_launch_file_is_in_the_plan():
+    for path in ROOT.glob("launch/*.py"):
+        assert f'describe("{path.name.removesuffix(".launch.py")}")' in path.read_text()
+    assert len(list(ROOT.glob("launch/*.py"))) == len(LAUNCH_FILES)
+
+
+def test_on_board_starts_what_is_needed(planned):
+    nodes = planned("onboard", image="/cam/image_raw/compressed", namespace="uav7", fov_deg="80")
+    assert list(nodes) == ["pose", "ttr_segmentation", "semantic_extractor", "downlink"]
+    assert nodes["downlink"].remappings == {"camera_info": "/cam/camera_info"}
+    assert nodes["downlink"].parameters == {
+        "use_sim_time": False,
+        "fov_deg": 80.0,
+        "radio": "udpout:127.0.0.1:14570",
+        "drone": 7,
+    }
+    nodes = planned(
+        "onboard", camera_url="rtsp://a/b", camera_delay_s="0.4", pose="none", radio="ros"
+    )
+    assert list(nodes) == [
+        "camera",
+        "ttr_segmentation",
+        "semantic_extractor",
+        "downlink",
+        "link_sim",
+    ]
+    assert nodes["camera"].parameters["delay_s"] == 0.4
+    assert "camera_delay_s" not in nodes["downlink"].parameters
+    own = planned(
+        "onboard", "/**/semantic_extractor: {ros__parameters: {source: camera}}", image="a"
+    )
+    assert "ttr_segmentation" not in own and own["semantic_extractor"].remappings == {"image": "a"}
+
+
+def test_files_overrule_the_launchs_choices_and_arguments_overrule_files(planned):
+    text = "uav7:\n  downlink:\n    ros__parameters: {drone: 9, radio: ros}"
+    nodes = planned("onboard", text, namespace="uav7", params_file="pi,PX4")
+    assert [path.name for path in nodes["pose"].files] == ["pi.yaml", "px4.yaml", "mine.yaml"]
+    assert "link_sim" in nodes and nodes["downlink"].parameters == {"use_sim_time": False}
+    assert planned("onboard", text, namespace="uav8")["downlink"].parameters["drone"] == 8
+    assert (
+        planned("onboard", text, namespace="uav7", drone="3")["downlink"].parameters["drone"] == 3
+    )
+    defaults = planned("onboard", namespace="uav7", params_file="floodscout")
+    assert defaults["downlink"].parameters["drone"] == 7
+
+
+def test_namespaces_give_drones_their_own_numbers():
+    numbers = [drone_number(name) for name in ("", "/drone2", "uav_12", "alpha", "bravo", "a1/b1")]
+    assert numbers[:3] == [1, 2, 12] and len(set(numbers)) == 6 and max(numbers) < 256
+
+
+def test_a_replay_stays_off_the_real_radio_store_and_mission(planned, tmp_path):
+    real = "/**: {ros__parameters: {radio: 'mavlink:/dev/ttyS0:57600', store: a, out: mission}}"
+    nodes = planned("replay", real, input="a.mp4", lockstep="True", rate="4")
+    sender, station = nodes["downlink"].parameters, nodes["ground_station"].parameters
+    assert (sender["radio"], station["radio"], station["out"]) == (
+        "ros",
+        "ros",
+        "floodscout-replay-mission",
+    )
+    assert sender["store"].startswith(str(tmp_path)) and sender["use_sim_time"]
+    assert nodes["player"].parameters == {
+        "use_sim_time": False,
+        "input": "a.mp4",
+        "rate": 4.0,
+        "lockstep": "extractor",
+    }
+
+
+@pytest.mark.parametrize(
+    ("launch", "arguments", "cause"),
+    [
+        ("onboard", {"params_file": "nope.yaml"}, "nope.yaml does not exist"),
+        ("onboard", {"text": "tau: 0.9"}, "ros__parameters above it"),
+        ("onboard", {"text": "a: [1"}, "is not a parameter file"),
+        ("onboard", {"drone": "300"}, "drone must be a whole number from 0 to 255"),
+        ("onboard", {"respawn": "maybe"}, "give true or false"),
+        ("onboard", {"namespace": "drone-1"}, "give a name such as drone1"),
+        ("onboard", {"fov_deg": "80,5"}, "give a number"),
+        ("replay", {}, "give input:=VIDEO"),
+    ],
+)
+def test_bad_arguments_name_their_cause(planned, launch, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        planned(launch, **arguments)
+
+
+@pytest.mark.parametrize("path", sorted(CONFIG.glob("*.yaml")), ids=lambda path: path.name)
+def test_shipped_parameters_are_the_nodes_own(path):
+    for key, section in yaml.safe_load(path.read_text()).items():
+        values = {k: v for k, v in section["ros__parameters"].items() if k != "autostart"}
+        assert values.items() <= vars(NODES[key.removeprefix("/**/")].schema(**values)).items()
+
+
+def test_the_transport_keeps_to_the_users_settings(monkeypatch):
+    def profile(**environment):
+        added = transport.image_environment(CONFIG, environment, reads_a_driver=True)
+        return added.get(transport.PROFILE, "").removeprefix(f"{CONFIG}/")
+
+    monkeypatch.setattr(transport, "has_udp_buffers", lambda: True)
+    assert profile() == "fastdds_udp.xml"
+    assert profile(ROS_LOCALHOST_ONLY="1") == "fastdds_udp_localhost.xml"
+    assert "udp" not in profile(ROS_AUTOMATIC_DISCOVERY_RANGE="OFF")
+    assert profile(FASTRTPS_DEFAULT_PROFILES_FILE="mine.xml") == ""
+
+
+def test_the_layout_shows_topics_that_exist():
+    shown = re.findall(
+        r'"(/[\w/]+)', json.dumps(json.loads((CONFIG / "foxglove.json").read_text()))
+    )
+    assert len(shown) > 4 and set(shown) <= {
+        f"/{t.of_drone(1).name.lstrip('/')}" for t in topics.ALL
+    }
+
+
+def test_systemd_accepts_the_unit(tmp_path):
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd is not installed")
+    unit = shutil.copy(CONFIG / "floodscout@.service", tmp_path / "floodscout@root.service")
+    checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert checked.returncode == 0 and "floodscout" not in checked.stderr
