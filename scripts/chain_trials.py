@@ -23,6 +23,7 @@ import numpy as np
 import rclpy
 from floodscout_msgs.msg import CameraPose, Sparsity
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image, NavSatFix
 from std_msgs.msg import Header
 
@@ -40,7 +41,7 @@ def camera(clip: Path, width: int, rate_hz: float, sent: Any) -> None:
     images = [
         image_message(cv2.resize(f.image, (width, width * 9 // 16)), Header()) for f in frames
     ]
-    rclpy.init()
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("driver")
     publisher = node.create_publisher(Image, "image", qos_profile_sensor_data)
     fixes, start_s = node.create_publisher(NavSatFix, "fix", 1), time.time()
@@ -59,15 +60,18 @@ class Trial:
     def __init__(self, log: Path, sent: Any, rate_hz: float) -> None:
         self.rate_hz = rate_hz
         self.log, self.sent, self.node = log, sent, rclpy.create_node("trial")
-        self.seen_s = 0.0
+        self.seen_s, self._heard_s = 0.0, time.time()
         self.node.create_subscription(CameraPose, "ground/drone_1/pose", self._see, 5)
 
     def _see(self, pose: Any) -> None:
+        self._heard_s = time.time()
         self.seen_s = stamp_s(pose.header) if pose.has_fix else self.seen_s
 
     def until(self, condition: Callable[[], Any]) -> None:
         while not condition():
             rclpy.spin_once(self.node, timeout_sec=0.05)
+            if time.time() > self._heard_s + 30:
+                raise SystemExit(f"nothing reaches the ground:\n{self.log.read_text()}")
 
     def wait(self, duration_s: float) -> None:
         end_s = time.time() + duration_s
@@ -85,10 +89,11 @@ class Trial:
         self.node.create_subscription(Sparsity, "segmentation/sparsity", reports.append, 50)
         before = self.sent.value
         self.wait(seconds)
-        frame_ms = np.mean([report.latency_ms for report in reports])
+        frame_ms = np.mean(times_ms := [report.latency_ms for report in reports])
         print(
             f"{len(ages)} masks of {self.sent.value - before} images; the model takes "
-            f"{frame_ms:.1f} ms; age {1e3 * np.median(ages):.0f} ms, and "
+            f"{frame_ms:.1f} ms ({np.percentile(times_ms, 95):.0f} at the 95th percentile); "
+            f"age {1e3 * np.median(ages):.0f} ms, and "
             f"{1e3 * np.percentile(ages, 95):.0f} at the 95th percentile, "
             f"against {2 * frame_ms + 30:.0f}"
         )
@@ -136,7 +141,7 @@ class Trial:
         for name, end_mb in resident_mb().items():
             print(f"{name}: {warm[name]:.0f} MB, then {end_mb / warm[name] - 1:+.1%}")
         print(
-            f"{self.sent.value} images; the ground's newest is {time.time() - self.seen_s:.1f} s old"
+            f"{self.sent.value} images; the last to arrive is {time.time() - self.seen_s:.1f} s old"
         )
 
 

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -28,7 +29,8 @@ def planned(tmp_path):
     return planned
 
 
-def test_each_launch_file_is_in_the_plan():
+def test_each_launch_file_is_in_the_plan(planned):
+    assert all(planned(name, input="a.mp4") for name in LAUNCH_FILES)
     for path in ROOT.glob("launch/*.py"):
         assert f'describe("{path.name.removesuffix(".launch.py")}")' in path.read_text()
     assert len(list(ROOT.glob("launch/*.py"))) == len(LAUNCH_FILES)
@@ -123,16 +125,18 @@ def test_shipped_parameters_are_the_nodes_own(path):
         assert values.items() <= vars(NODES[key.removeprefix("/**/")].schema(**values)).items()
 
 
-def test_the_transport_keeps_to_the_users_settings(monkeypatch):
+def test_the_transport_keeps_to_the_users_settings(monkeypatch, tmp_path):
     def profile(**environment):
-        added = transport.image_environment(CONFIG, environment, reads_a_driver=True)
-        return added.get(transport.PROFILE, "").removeprefix(f"{CONFIG}/")
+        added = transport.for_reader("/image", tmp_path, environment)
+        return Path(added[transport.PROFILE]).read_text() if added else None
 
     monkeypatch.setattr(transport, "has_udp_buffers", lambda: True)
-    assert profile() == "fastdds_udp.xml"
-    assert profile(ROS_LOCALHOST_ONLY="1") == "fastdds_udp_localhost.xml"
-    assert "udp" not in profile(ROS_AUTOMATIC_DISCOVERY_RANGE="OFF")
-    assert profile(FASTRTPS_DEFAULT_PROFILES_FILE="mine.xml") == ""
+    assert "WhiteList" not in profile()
+    assert "WhiteList" in profile(ROS_LOCALHOST_ONLY="1")
+    assert "WhiteList" in profile(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
+    assert profile(ROS_AUTOMATIC_DISCOVERY_RANGE="OFF") is None
+    own = {transport.PROFILE: "mine.xml"}
+    assert (profile(**own), transport.for_writer(CONFIG, own)) == (None, {})
 
 
 def test_the_layout_shows_topics_that_exist():

@@ -2,13 +2,14 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
-from floodscout.launching.transport import image_environment
+from floodscout.launching.transport import for_reader
 from floodscout_core.health import Level
 
 _START = "start onboard.launch.py, or give --namespace"
@@ -36,20 +37,15 @@ class Heard:
 
 def check_live(settings: DoctorSettings) -> Iterator[Finding]:
     arguments = "-m", "floodscout.ros.probe", json.dumps(asdict(settings))
-    succeeded, line = in_own_process(
-        *arguments, timeout_s=settings.listen_s + 60, environment=_as_the_segmenter()
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        as_launched = for_reader(None, Path(scratch), os.environ)
+        succeeded, line = in_own_process(
+            *arguments, timeout_s=settings.listen_s + 60, environment=as_launched
+        )
     if succeeded:
         yield from judge(Heard(**json.loads(line)))
     else:
         yield Finding("ROS", Level.ERROR, f"{line}: check the options, and the failures above")
-
-
-def _as_the_segmenter() -> dict[str, str]:
-    """The transport that a launch would give it, so that the probe loses what it would lose."""
-    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)
-    config = next(filter(Path.is_dir, (Path(p, "share/floodscout/config") for p in prefixes)), None)
-    return image_environment(config, os.environ, reads_a_driver=True) if config else {}
 
 
 def judge(heard: Heard) -> Iterator[Finding]:

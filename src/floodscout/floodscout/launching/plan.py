@@ -15,7 +15,7 @@ from floodscout.launching.arguments import (
 )
 from floodscout.launching.nodes import NODES
 from floodscout.launching.parameter_files import ParameterFiles
-from floodscout.launching.transport import image_environment
+from floodscout.launching.transport import for_reader, for_writer
 from floodscout_core import topics
 from floodscout_core.errors import InputError
 from floodscout_core.schema import Value
@@ -92,7 +92,7 @@ class _Planner:
             self._nodes["ground_station"].remappings = {end: f"/{end}" for end in _GROUND_ENDS}
         elif "player" in self._nodes:
             self._replay(scratch)
-        self._connect_camera()
+        self._connect_camera(scratch)
         return list(self._nodes.values())
 
     def _on_board(self) -> None:
@@ -128,7 +128,7 @@ class _Planner:
         elif not self._value("player", "input"):
             raise InputError("there is nothing to replay: give input:=VIDEO or input:=BAG")
 
-    def _connect_camera(self) -> None:
+    def _connect_camera(self, scratch: Path) -> None:
         nodes, image = self._nodes, self._values.get("image", topics.IMAGE.name)
         info = self._values.get("camera_info") or topics.camera_info_beside(image)
         reader = "ttr_segmentation"
@@ -139,18 +139,20 @@ class _Planner:
             reader = "semantic_extractor"  # which then has a segmenter of its own
             model = nodes.pop("ttr_segmentation").parameters.get("model")
             nodes[reader].parameters |= {"model": model} if model else {}
-        has_driver = not nodes.keys() & {"camera", "player"}
         for name in nodes.keys() & {"camera", "player", reader}:
             nodes[name].remappings[topics.IMAGE.name] = image
-            nodes[name].environment = image_environment(
-                self._config, os.environ, reads_a_driver=has_driver
-            )
+            nodes[name].environment = for_writer(self._config, os.environ)
+        if reader in nodes and not nodes.keys() & {"camera", "player"}:
+            topic = image if image.startswith("/") else self._in_full(image)
+            nodes[reader].environment |= for_reader(topic, scratch, os.environ)
         if "downlink" in nodes:
             nodes["downlink"].remappings[topics.CAMERA_INFO.name] = info
 
     def _value(self, node: str, name: str) -> Any:
-        full_name = "/".join(filter(None, (*self._namespace.split("/"), node)))
-        return self._nodes[node].parameters.get(name, self._files.value(f"/{full_name}", name))
+        return self._nodes[node].parameters.get(name, self._files.value(self._in_full(node), name))
+
+    def _in_full(self, name: str) -> str:
+        return "/" + "/".join(filter(None, (*self._namespace.split("/"), name)))
 
     def _unless_set(self, node: str, **defaults: Value) -> None:
         for name, default in defaults.items():

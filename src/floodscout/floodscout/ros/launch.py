@@ -32,13 +32,17 @@ def _nodes(context: Any, launch: str) -> list[Any]:
     scratch = Path(tempfile.mkdtemp(prefix="floodscout-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     config = Path(get_package_share_directory("floodscout"), "config")
+    given = dict(context.launch_configurations)
+    # In full, so that the arguments outrank what a file gives to /**.
+    if not given["namespace"].startswith("/"):
+        pushed = given.get("ros_namespace", "").split("/")
+        given["namespace"] = "/" + "/".join(filter(None, (*pushed, given["namespace"])))
     return [
         Node(
             package=process.package,
             executable=process.executable,
             name=process.name,
-            # In full, so that these parameters outrank those that a file gives to /**.
-            namespace=_in_full(context, process.namespace),
+            namespace=process.namespace,
             parameters=[*map(str, process.files), process.parameters],
             remappings=list(process.remappings.items()),
             additional_env=process.environment,
@@ -47,15 +51,8 @@ def _nodes(context: Any, launch: str) -> list[Any]:
             on_exit=partial(_after, process, set()),
             output="screen",
         )
-        for process in plan(launch, context.launch_configurations, config=config, scratch=scratch)
+        for process in plan(launch, given, config=config, scratch=scratch)
     ]
-
-
-def _in_full(context: Any, namespace: str) -> str:
-    if namespace.startswith("/"):
-        return namespace
-    pushed = context.launch_configurations.get("ros_namespace", "")
-    return "/" + "/".join(filter(None, (*pushed.split("/"), namespace)))
 
 
 def _after(process: Process, earlier: set[int], event: Any, context: Any) -> Any:

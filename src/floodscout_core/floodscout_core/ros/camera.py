@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.subscription import SubscriptionEventCallbacks
 from sensor_msgs.msg import CompressedImage, Image
 
 from floodscout_core import topics
@@ -49,7 +50,10 @@ class CameraSubscription:
             self._node.destroy_subscription(self._subscription)
         self._choice = topic, kind, reliability = choice or self._choice
         qos = QoSProfile(depth=topics.IMAGE.depth, reliability=reliability)
-        self._subscription = self._node.create_subscription(kind, topic, self._callback, qos)
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # a mismatch is mended here
+        self._subscription = self._node.create_subscription(
+            kind, topic, self._callback, qos, event_callbacks=quiet
+        )
 
     def _offered(self, topic: str) -> tuple[str, Any, Any] | None:
         publishers = self._node.get_publishers_info_by_topic(topic)
