@@ -19,7 +19,7 @@ LOCAL_S, BOOT_S, UTC_S = 5000.0, 70.0, 1_800_000_000.0
 HOME_M, GEOID_M = 400.0, 47.0
 GIMBAL_DEG = 30.0, -60.0, 0.0
 
-# The fields that are read, as in PX4 1.16, MAVROS 2.10 and geographic_msgs 1.0. Where a sourced
+# The fields that are read, as in PX4 1.16, MAVROS 2.12 and geographic_msgs. Where a sourced
 # workspace has the packages, their own definitions are used.
 FIELDS = {
     "px4_msgs/msg/VehicleGlobalPosition": "uint64 timestamp; float64 lat; float64 lon; "
