@@ -10,7 +10,6 @@ import time
 import uuid
 from pathlib import Path
 
-import yaml
 from ament_index_python import get_package_prefix, get_package_share_directory
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -66,12 +65,8 @@ class Peer:
 
     def start_planned(self, process):
         package = process.package
-        namespace, own = f"/{process.namespace.lstrip('/')}", self.folder / f"{uuid.uuid4()}.yaml"
-        section = {"ros__parameters": process.parameters}
-        own.write_text(yaml.dump({f"{namespace.rstrip('/')}/{process.name}": section}))
-        words = ["-r", f"__node:={process.name}", "-r", f"__ns:={namespace}"]
-        for path in (*process.files, own):
-            words += ["--params-file", path]
+        words = ["-r", f"__node:={process.name}", "-r", f"__ns:=/{process.namespace.lstrip('/')}"]
+        words += ["--params-file", process.parameter_file]
         for name, target in process.remappings.items():
             words += ["-r", f"{name}:={target}"]
         path = Path(get_package_prefix(package), "lib", package, process.executable)

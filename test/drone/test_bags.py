@@ -18,6 +18,7 @@ from floodscout_core.fields import image_fields
 from floodscout_core.readings import camera_from_info, nanoseconds
 from floodscout_io.bags.reader import Bag
 from floodscout_io.bags.types import OWN_DEFINITIONS, known_types
+from floodscout_io.bags.writer import BagWriter
 from floodscout_io.replay.playback import Playback
 from floodscout_io.replay.reels import open_reel
 from floodscout_io.replay.settings import PlayerSettings
@@ -212,7 +213,7 @@ def test_a_replay_keeps_its_pace_and_loops(tmp_path):
     assert playback.loops == 1 and 38 <= playback.frames <= 40
     assert all(0 <= clock_ns - event.time_ns < 2e7 for _, event, clock_ns in played)
     poses = [event.fields for _, event, _ in played if event.topic == topics.POSE]
-    assert [pose["above_home_m"] for pose in poses[:5]] == [50, 52, 54, 56, 50]
+    assert [pose["above_home_m"] for pose in poses] == [50, 52, 54, 56]
 
 
 def test_lockstep_waits_for_each_answer_and_the_clock_runs_on_at_the_end(tmp_path):
@@ -226,3 +227,51 @@ def test_lockstep_waits_for_each_answer_and_the_clock_runs_on_at_the_end(tmp_pat
     for _ in range(3):
         list(playback.step(now_s := now_s + 1))
     assert playback.is_finished and playback.clock_ns / 1e9 > autopilots.LOCAL_S + 5
+
+
+@pytest.mark.parametrize("storage", ["own", "sqlite3", "ros1"])
+def test_damage_in_the_middle_costs_only_its_own_frames(tmp_path, storage):
+    pictures = [ground(320, 240, seed) for seed in range(40)]
+    if storage == "own":
+        writer = BagWriter(path := tmp_path / "a")
+        for _, _, time_s, fields in images(pictures=pictures):
+            writer.write(topics.IMAGE, round(time_s * 1e9), fields)
+        writer.close()
+        file = path / "a.mcap"
+    else:
+        compression = "BZ2" if storage == "ros1" else None
+        path, file = stored(tmp_path, storage, compression, images(pictures=pictures))
+    with file.open("r+b") as opened:
+        opened.seek(file.stat().st_size // 20)
+        opened.write(bytes([7]) * (9000 if storage == "sqlite3" else 1))
+    frames = list(footage := open_footage(path))
+    assert 34 <= len(frames) < 40
+    assert all((f.image == pictures[round(f.stamp_ns / 1e8) - 1000]).all() for f in frames)
+    assert f"{40 - len(frames)} images are left out" in footage.problems[-1]
+
+
+def test_other_files_in_a_bags_folder_are_passed_over_and_ros1_splits_are_joined(tmp_path):
+    path, file = stored(tmp_path, "sqlite3")
+    shutil.copy(file, path / "a (copy).db3")
+    cv2.imwrite(str(path / "preview.png"), PICTURES[0])
+    (splits := tmp_path / "splits").mkdir()
+    for number, part in ((2, images()[:9]), (10, images()[9:])):
+        write_bag(splits / f"a_{number}.bag", part, storage="ros1")
+    for folder in (path, splits):
+        frames = list(footage := open_footage(folder))
+        assert (len(frames), footage.problems) == (30, []) and are_the_first_pictures(frames)
+
+
+def test_stamps_that_are_zero_or_stand_still_move_on_with_the_recording(tmp_path):
+    messages = images()[:5]
+    for message, stamp_s in zip(messages, (7, 0, 7.2, 7.2, 7.2), strict=True):
+        message[3]["header"] = header(stamp_s)
+    frames = open_footage(write_bag(tmp_path / "a", messages))
+    assert [frame.time_s for frame in frames] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
+
+
+def test_a_camera_that_starts_badly_is_still_a_choice(tmp_path):
+    messages = images("/a") + images("/b", PICTURES[:1])
+    messages[0][3].update(width=0, data=b"")
+    with pytest.raises(InputError, match="several cameras"):
+        open_footage(write_bag(tmp_path / "a", messages))

@@ -1,4 +1,5 @@
 import contextlib
+import json
 from types import SimpleNamespace
 
 import av
@@ -16,6 +17,7 @@ from floodscout_core.fields import camera_info_fields
 from floodscout_core.lens import Lens, LensSettings, read_calibration
 from floodscout_core.readings import camera_from_info
 from floodscout_io.bags.types import build
+from floodscout_io.stream import without_secrets
 
 WIDTH, HEIGHT = 96, 64
 PICTURE = cv2.resize(
@@ -168,3 +170,35 @@ def test_camera_info_is_cropped_and_binned_as_the_images_are():
     roi = {"x_offset": 120, "y_offset": 40, "width": 400, "height": 400}
     camera = camera_from_info(build(kind, fields | {"roi": roi, "binning_x": 2, "binning_y": 2}))
     assert (camera.width, camera.focal_px[0], camera.centre_px) == (200, 250, (99.5, 100.5))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([500, 0, 319.5, 0, 501, 241.5, 0, 0, 1], "[500, 0, 0, 0, 501, 0, 319.5, 241.5, 1]"),
+        (list(CAMERA.distortion), "[-0,1, 0,02, 0, 0, 0]"),
+    ],
+)
+def test_a_transposed_matrix_and_decimal_commas_are_refused(tmp_path, old, new):
+    text = json.dumps(yaml.safe_load(ros_calibration())).replace(json.dumps(old), new)
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match="row"):
+        read_calibration(str(tmp_path / "a.yaml"))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://admin:hunter2@h:554/x",
+        "rtsp://admin:a@hunter2@h:554/x",
+        "rtsp://h:554/user=admin&password=hunter2",
+        "rtsp://h:554?u=a@b.c&pass=hunter2",
+        "rtsp://admin:hunter2/a@h:554/x",
+        "rtsp:/admin:hunter2@h/x",
+    ],
+)
+def test_no_password_is_ever_shown(url):
+    try:
+        assert without_secrets(url) == "rtsp://h:554"
+    except InputError as error:
+        assert "hunter2" not in str(error)

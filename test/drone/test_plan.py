@@ -29,6 +29,11 @@ def planned(tmp_path):
     return planned
 
 
+def given_to(process):
+    (section,) = yaml.safe_load(process.parameter_file.read_text()).values()
+    return section["ros__parameters"]
+
+
 def test_each_launch_file_is_in_the_plan(planned):
     assert all(planned(name, input="a.mp4") for name in LAUNCH_FILES)
     for path in ROOT.glob("launch/*.py"):
@@ -67,7 +72,12 @@ def test_on_board_starts_what_is_needed(planned):
 def test_files_overrule_the_launchs_choices_and_arguments_overrule_files(planned):
     text = "uav7:\n  downlink:\n    ros__parameters: {drone: 9, radio: ros}"
     nodes = planned("onboard", text, namespace="uav7", params_file="pi,PX4")
-    assert [path.name for path in nodes["pose"].files] == ["pi.yaml", "px4.yaml", "mine.yaml"]
+    assert given_to(nodes["downlink"]) == {
+        "cap_bytes_s": 300,
+        "drone": 9,
+        "radio": "ros",
+        "use_sim_time": False,
+    }
     assert "link_sim" in nodes and nodes["downlink"].parameters == {"use_sim_time": False}
     assert planned("onboard", text, namespace="uav8")["downlink"].parameters["drone"] == 8
     assert (
@@ -77,8 +87,18 @@ def test_files_overrule_the_launchs_choices_and_arguments_overrule_files(planned
     assert defaults["downlink"].parameters["drone"] == 7
 
 
+def test_no_wildcard_overrules_a_later_file_or_an_argument(planned):
+    text = "/ground_station: {ros__parameters: {a: 1e6}}\n/**: {ros__parameters: {out: a, cap_bytes_s: 200}}"
+    station = planned("ground", text, out="0809")["ground_station"]
+    assert '"out": "0809"' in station.parameter_file.read_text()
+    assert '"a": 1e6' in station.parameter_file.read_text()
+    nodes = planned("onboard", text, params_file="px4", mavlink="udpin:127.0.0.1:1")
+    assert given_to(nodes["downlink"])["cap_bytes_s"] == 200
+    assert given_to(nodes["pose"])["source"] == "mavlink"
+
+
 def test_namespaces_give_drones_their_own_numbers():
-    numbers = [drone_number(name) for name in ("", "/drone2", "uav_12", "alpha", "bravo", "a1/b1")]
+    numbers = [drone_number(name) for name in ("", "/drone2", "px4_12", "alpha", "bravo", "a1234")]
     assert numbers[:3] == [1, 2, 12] and len(set(numbers)) == 6 and max(numbers) < 256
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import math
 from dataclasses import replace
 
@@ -13,10 +14,12 @@ from floodscout_core.clock_map import ClockMap
 from floodscout_core.health import Level
 from floodscout_core.pose import CameraAngles, Datum, Pose, PoseSample, pose_timeline
 from floodscout_core.rotation import Rotation
+from floodscout_io.bags.reader import Bag
 from floodscout_io.pose.autopilots import Autopilots
 from floodscout_io.pose.mavlink import Mavlink, pose_frames
 from floodscout_io.pose.navigator import Navigator
 from floodscout_io.pose.settings import AutopilotSettings
+from floodscout_io.tracks.bag import read_bag_track
 from floodscout_link.viewpoints import Viewpoints
 from link_sim.follower import Follower
 from link_sim.geodesy import Place
@@ -195,9 +198,49 @@ def test_the_simulator_places_any_pose():
     assert follower.position(relative) == pytest.approx((0, 111.13, 80), abs=0.05)
     given_origin = Follower(Place(45, 7, 400), altitude_m=100)
     assert given_origin.position(first) == pytest.approx((0, 0, 160), abs=1e-3)
+    assert given_origin.position(at(45, 7, datum=Datum.HOME))[2] == pytest.approx(100)
 
 
 @pytest.mark.parametrize("quaternion", [(math.nan, 0, 0, 0), (0, 0, 0, 0), np.full(4, np.inf)])
 def test_a_quaternion_that_is_no_rotation_is_refused(quaternion):
     with pytest.raises(InputError, match="check its source"):
         Rotation.checked(*quaternion)
+
+
+def test_px4s_servo_gimbal_gives_no_angles():
+    navigator = Navigator(AutopilotSettings(), with_turns=False)
+    with pytest.raises(InputError, match="set mount"):
+        navigator.gimbal(1, (1, 0, 0, 0), flags=30, failures=0)
+
+
+@pytest.mark.parametrize(("stack", "recorder_ahead_s"), [("px4", 2.0), ("mavros", 4.0)])
+def test_neither_a_recorders_clock_nor_a_gimbals_moves_the_poses(tmp_path, stack, recorder_ahead_s):
+    def told(t, has_fix):
+        if stack == "mavros":
+            return autopilots.mavros(t, has_fix, UTC_S)
+        *own, gimbal = autopilots.px4(t)
+        synced = {"timestamp": round((UTC_S + t) * 1e6)}
+        gimbal[2]["timestamp"] = synced["timestamp"] + 1_500_000
+        return [*((topic, kind, fields | synced) for topic, kind, fields in own), gimbal]
+
+    late_s = UTC_S - autopilots.LOCAL_S + recorder_ahead_s
+    messages = [(*m[:2], m[2] + late_s, m[3]) for m in autopilots.recorded(told, TIMES)]
+    bag = Bag(autopilots.write_bag(tmp_path / "a", messages))
+    points = read_bag_track(bag, AutopilotSettings()).points
+    assert [point.time_s - UTC_S for point in points] == pytest.approx(TIMES, abs=1e-3)
+
+
+@pytest.mark.parametrize("stray_s", [1, 6])
+def test_a_stray_vehicle_and_a_clock_that_is_set_leave_the_poses_true(stray_s):
+    hub, frames, samples = Autopilots(AutopilotSettings(source="mavlink")), pose_frames(), []
+    for step in range(60):
+        t, stray = step / 5, autopilots.mavlink(900, system=9) * (step == 5 * stray_s)
+        hub.note_clock(ahead_s := float(t >= 9))
+        for found in frames.feed(b"".join(autopilots.mavlink(t) + stray)):
+            with contextlib.suppress(InputError):
+                hub.adapters[0].take(found, t + ahead_s)
+        samples += [each for each in hub.samples(t + ahead_s) if each.pose]
+    assert len([each for each in samples if each.time_s > 10]) >= 14
+    for sample in (each for each in samples if not 8.8 < each.time_s < 10):
+        t = sample.time_s - (sample.time_s >= 10)
+        assert sample.pose.latitude_deg == pytest.approx(place(t)[0], abs=2e-7)

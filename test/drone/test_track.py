@@ -206,3 +206,9 @@ def test_track_loads_no_torch(tmp_path):
     path = write_srt(tmp_path / "a.SRT", [0.0])
     printed = subprocess.check_output([sys.executable, "-c", code, "track", path], text=True)
     assert printed.splitlines()[1].startswith("0.000,47.0000000,8.0000000,450.000,sea-level,50.000")
+
+
+def test_radians_are_told_on_a_long_flight_with_a_wild_line(tmp_path):
+    flown = [(52.0, 5.0), (52.0, 5.2), (3000.0, 4000.0)]
+    lines = (f"[latitude : {math.radians(a)}] [longtitude : {math.radians(b)}]" for a, b in flown)
+    assert places(subtitles(tmp_path / "a.srt", *lines)) == [*map(pytest.approx, flown[:2]), None]

@@ -41,7 +41,7 @@ from floodscout_core.ros.messages import (
 from floodscout_io.bags.reader import Bag
 from floodscout_link.recording import Recording
 from masks import pictures, receive
-from peers import HAS_LAUNCH, values_of
+from peers import CONFIG, HAS_LAUNCH, values_of
 from rtsp import RtspCamera
 from scenes import BLUE, ground, read_results, write_video
 
@@ -246,7 +246,7 @@ def test_the_chain_mends_after_each_node_is_killed_and_the_doctor_follows(peer, 
     status, found = doctor(peer, "--model", "missing", "--namespace", peer.namespace)
     failed = {name: text for name, (mark, text) in found.items() if mark == "FAIL"}
     assert status == 2 and "no model 'missing'" in failed["weights"]
-    assert "check the camera's cable" in failed["camera"] and "stale" in failed["pose"]
+    assert "check the camera" in failed["camera"] and "stale" in failed["pose"]
     assert "Traceback" not in peer.log()
 
 
@@ -342,7 +342,7 @@ def test_an_rtsp_camera_is_found_again_after_an_outage(peer, tmp_path, codec):
     peer.start_node("floodscout_io", "camera", f"url:={url}", "delay_s:=2", "max_width:=320")
     for scene in (ground(640, 360), np.full((240, 320, 3), BLUE, np.uint8)):
         lost = peer.status("camera", lambda status: status.level == DiagnosticStatus.ERROR)
-        assert f"no pictures from {camera.url}" in lost.message
+        assert f"no pictures from rtsp://{camera.address}:" in lost.message
         images.clear()
         with camera.showing(scene):
             peer.until(lambda: len(images) > 10)
@@ -395,6 +395,19 @@ class TestRealLaunch:
             peer.until(lambda: peer.log().count("receiving by") == 2)
         else:
             assert peer.process.wait(90) == 1
+
+    def test_it_leaves_a_launch_that_includes_it_running(self, peer, tmp_path):
+        (tmp_path / "stack.launch.py").write_text(f"""
+from launch import LaunchDescription
+from launch.actions import ExecuteProcess, IncludeLaunchDescription
+def generate_launch_description():
+    arguments = dict(key_file="nope", respawn="false", radio="ros").items()
+    ours = IncludeLaunchDescription("{CONFIG}/../launch/ground.launch.py", launch_arguments=arguments)
+    return LaunchDescription([ours, ExecuteProcess(cmd=["sleep", "6"])])
+""")
+        peer.start(shutil.which("ros2"), "launch", "stack.launch.py")
+        assert peer.process.wait(90) == 0
+        assert "cannot read nope" in peer.log() and "process has finished cleanly" in peer.log()
 
     def test_a_replay_ends_it(self, peer, flight, tmp_path):
         write_video(tmp_path / "a.mp4", (flight.render(n)[0] for n in range(50)))

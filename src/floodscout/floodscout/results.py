@@ -137,10 +137,17 @@ class ResultWriter:
         self._table.close()
         self._reserve.unlink(missing_ok=True)
         summary = self._write_summary(status, problems)
-        for close in (file.close for file in (self._video, self._bag) if file):
-            # What is on disk opens as it is, even with no room left for the index.
+        if self._video:
+            # The fragments on disk play as they are, even with no room left for the index.
             with contextlib.suppress(OSError):
-                close()
+                self._video.close()
+        try:
+            if self._bag:
+                self._bag.close()
+        except OSError as error:
+            status = "incomplete" if status == "complete" else status
+            with contextlib.suppress(OSError):
+                return self._write_summary(status, [*problems, f"{BAG} is cut short: {error}"])
         return summary
 
     def _write_row(self, cells: list[Any]) -> None:

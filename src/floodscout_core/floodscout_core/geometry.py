@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Homography = NDArray[np.float64]
-Points = NDArray[np.floating[Any]]
-"""(N, 2): x and y."""
+Points = NDArray[Any]
+"""(N, 2) of floats: x and y."""
 
 
 def translation(x: float, y: float) -> Homography:

@@ -14,6 +14,7 @@ from floodscout_core.schema import Settings, option
 
 _MAX_FILE_BYTES = 10**6
 _SAME_SHAPE = 0.01
+_MOST_COEFFICIENTS = {"plumb_bob": 5, "equidistant": 5}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,10 +78,14 @@ def read_calibration(name: str) -> Camera:
     try:
         # OpenCV writes a directive that is not YAML, and tags that only this loader passes over.
         fields = yaml.load(re.sub(r"\A\s*%YAML:.*", "", text), yaml.BaseLoader)
-        fx, _, cx, _, fy, cy, _, _, _ = _numbers(fields["camera_matrix"])
+        fx, _, cx, _, fy, cy, *last_row = _numbers(fields["camera_matrix"])
+        if last_row != [0, 0, 1]:
+            raise ValueError("camera_matrix must be 9 numbers, row by row, that end in 0, 0, 1")
         distortion = _numbers(fields["distortion_coefficients"])
         usual_model = "rational_polynomial" if len(distortion) > 5 else "plumb_bob"
         model = fields.get("distortion_model") or fields.get("camera_model") or usual_model
+        if len(distortion) > _MOST_COEFFICIENTS.get(model, 14):
+            raise ValueError(f"{len(distortion)} coefficients are too many for {model}")
         return Camera(
             width=int(fields["image_width"]),
             height=int(fields["image_height"]),
@@ -102,4 +107,7 @@ def _numbers(matrix: Any) -> tuple[float, ...]:
     numbers = matrix["data"] if isinstance(matrix, dict) else matrix
     if not isinstance(numbers, list):
         raise ValueError("a matrix is not a list of numbers")
+    told = matrix if isinstance(matrix, dict) and {"rows", "cols"} <= matrix.keys() else None
+    if told and len(numbers) != int(told["rows"]) * int(told["cols"]):
+        raise ValueError("a matrix does not have rows times cols numbers, with points for decimals")
     return tuple(map(float, numbers))

@@ -15,6 +15,12 @@ def on_signals(action: Callable[[], None]) -> dict[signal.Signals, Any]:
     }
 
 
+def ignore_signals() -> None:
+    """For the way out. Python drops its handlers as it exits, and a launch repeats Ctrl-C."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
 @contextlib.contextmanager
 def stop_on_signals() -> Iterator[threading.Event]:
     """Ctrl-C and SIGTERM set the event, and interrupt nothing."""

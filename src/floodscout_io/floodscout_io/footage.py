@@ -7,7 +7,7 @@ from pathlib import Path
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Frame
 from floodscout_io.bags.footage import BagFootage
-from floodscout_io.bags.reader import is_bag
+from floodscout_io.bags.reader import METADATA, is_bag
 from floodscout_io.photos import PHOTO_SUFFIXES, list_photos, read_photo
 from floodscout_io.video import Video
 
@@ -45,7 +45,7 @@ def open_footage(source: str | Path, *, topic: str = "") -> Footage:
     """`topic` picks one of a bag's cameras."""
     path = Path(source)
     photos = list_photos(path) if path.is_dir() else []
-    if not photos and is_bag(path):
+    if (topic or not photos or (path / METADATA).exists()) and is_bag(path):
         return BagFootage(path, topic)
     if topic and path.exists():
         raise InputError(f"{path} is not a bag, so it has no topic {topic}: leave that out")

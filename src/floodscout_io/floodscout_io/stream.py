@@ -22,7 +22,12 @@ _DRIFT = 1e-3
 
 
 def without_secrets(url: str) -> str:
-    return re.sub(r"\?.*", "", re.sub(r"(?<=://).*@", "", url))
+    """Only its host and port, since cameras take passwords in the path and the query too."""
+    if not (found := re.fullmatch(r"(rtsps?://)(?:[^/?\s]*@)?([^/?@\s]+)([/?]\S*)?", url, re.I)):
+        raise InputError("url is not understood: give rtsp://HOST:PORT/PATH")
+    if not re.fullmatch(r"(\[[^\]]+\]|[^:]+)(:[0-9]+)?", found[2]):
+        raise InputError("url has no clear host: write a password's / as %2F, and its ? as %3F")
+    return found[1] + found[2]
 
 
 def to_image(picture: av.VideoFrame, max_width: int) -> Image:
@@ -44,8 +49,6 @@ class Stream:
     ) -> None:
         self._url, self._take = settings.url.strip(), take
         self.name = without_secrets(self._url)
-        if not re.match(r"rtsps?://\S+$", self._url, re.IGNORECASE):
-            raise InputError(f"url is {self.name!r}: give rtsp://HOST:PORT/PATH")
         self._url = re.sub(r"^\w+", lambda scheme: scheme[0].lower(), self._url)
         self._options = {
             "rtsp_transport": settings.transport,
@@ -82,6 +85,8 @@ class Stream:
                 is_late = isinstance(error, av.error.ExitError)
                 cause = "no answer" if is_late else error.strerror
                 fault = f"{cause}: check the address, the password and the cable"
+            except Exception as error:  # nothing may end the retries
+                fault = type(error).__name__
             self._fault, self._fault_s = fault, time.monotonic()
             self._stop.wait(_RETRY_S)
 

@@ -1,6 +1,8 @@
 """Where the drone is, in the simulator's metres."""
 
-from floodscout_core.pose import Pose
+from dataclasses import replace
+
+from floodscout_core.pose import Datum, Pose
 from link_sim.channel import Position
 from link_sim.geodesy import Place
 
@@ -14,6 +16,8 @@ class Follower:
         self._base_m = origin.altitude_m if origin else None
 
     def position(self, pose: Pose) -> Position:
+        if pose.datum == Datum.HOME and pose.altitude_m is not None:
+            pose = replace(pose, altitude_m=None, above_home_m=pose.altitude_m)
         if self._base_m is None and pose.altitude_m is not None:
             self._base_m = pose.altitude_m - (pose.above_home_m or 0.0)
         if pose.altitude_m is not None and self._base_m is not None:

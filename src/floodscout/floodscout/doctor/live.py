@@ -62,9 +62,13 @@ def judge(heard: Heard) -> Iterator[Finding]:
     yield _link(reports.get("downlink"))
 
 
-def _reported(subject: str, report: Any) -> Finding:
+def _reported(subject: str, report: Any, *, has_suite: bool = False) -> Finding:
     if not report:
-        return Finding(subject, Level.ERROR, f"its node is not running: {_START}")
+        remedy = "launch without pose:=none" if subject == "pose" and has_suite else _START
+        return Finding(subject, Level.ERROR, f"its node is not running: {remedy}")
+    if report["message"] in ("unconfigured", "inactive", "finalized"):
+        remedy = "activate it with `ros2 lifecycle set`, or launch again"
+        return Finding(subject, Level.ERROR, f"its node is {report['message']}: {remedy}")
     return Finding(subject, Level[report["level"]], report["message"])
 
 
@@ -86,6 +90,8 @@ def _camera(heard: Heard, segmenter: Any) -> Finding:
         return failed(f"{rate_hz:.0f} of {heard.info_rate_hz:.0f} images a second arrive: {remedy}")
     if heard.image_fault:
         return failed(f"{topic}: {heard.image_fault}")
+    if not heard.image and segmenter and segmenter["message"].startswith(f"no images on {topic}"):
+        return failed(segmenter["message"])
     if not heard.image:
         return failed(f"no images on {topic}: check the camera's cable and driver, or the topic")
     if abs(heard.image_age_s or 0) > _MOST_LATE_S:
@@ -109,7 +115,7 @@ def _pose(reports: dict[str, Any]) -> Finding:
     sent = reports.get("downlink", {}).get("values", {})
     if "pose" not in reports and sent.get("has_pose") == "True":
         return Finding("pose", Level.OK, "masks go with a position")
-    finding = _reported("pose", reports.get("pose"))
+    finding = _reported("pose", reports.get("pose"), has_suite=bool(sent))
     values = reports.get("pose", {}).get("values", {})
     if values.get("has_fix") == "False" and finding.level == Level.WARN:
         return Finding("pose", Level.ERROR, f"{finding.text}: wait for one under open sky")

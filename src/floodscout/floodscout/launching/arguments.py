@@ -46,7 +46,12 @@ ARGUMENTS = {
         "ardupilot name those in config/. Arguments overrule them."
     ),
     "use_sim_time": Argument("Follow /clock, as when a bag is replayed.", kind=False),
-    "respawn": Argument("Start a node again if it dies. Otherwise the launch ends.", kind=False),
+    "respawn": Argument("Start a node again if it dies.", kind=False),
+    "required": Argument(
+        "End the whole launch when a node ends for good. Unless it is set, it is true, and false "
+        "where another launch file includes this one.",
+        kind=False,
+    ),
     "image": Argument("The camera's topic, raw or compressed."),
     "camera_info": Argument("Its CameraInfo topic. Empty takes the one beside the images."),
     "camera_url": _for("camera.url", description="An RTSP camera, in place of a driver's topic."),
@@ -75,7 +80,7 @@ ARGUMENTS = {
     "drone": _for(
         "downlink.drone",
         description="Tells this drone from others on the ground. Unless it is set, it is the "
-        "number that ends the namespace, or one made from the namespace.",
+        "number that ends the namespace, or else one made from its name.",
     ),
     "key_file": _for("downlink.key_file", "ground_station.key_file"),
     "out": _for("ground_station.out"),
@@ -99,6 +104,7 @@ class LaunchFile(NamedTuple):
 
 def _taking(names: str, **defaults: str) -> dict[str, str]:
     common = {"namespace": "", "params_file": "", "use_sim_time": "false", "respawn": "false"}
+    common["required"] = ""
     return common | dict.fromkeys(names.split(), "") | defaults
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,9 +31,10 @@ class Process:
     package: str
     executable: str
     namespace: str
-    files: list[Path]
     parameters: dict[str, Value]
-    """They overrule the files'."""
+    """Those that the launch sets."""
+    parameter_file: Path
+    """With them, over those of the user's files."""
     remappings: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
     respawn: bool
@@ -40,20 +42,20 @@ class Process:
 
 def plan(launch: str, given: Mapping[str, str], *, config: Path, scratch: Path) -> list[Process]:
     """`config` is the installed folder of that name. `scratch` lasts as long as the launch."""
-    return _Planner(launch, given, config).processes(scratch)
+    return _Planner(launch, given, config, Path(tempfile.mkdtemp(dir=scratch))).processes()
 
 
 def drone_number(namespace: str) -> int:
     """So that drones in two namespaces differ on the ground too."""
     name = namespace.strip("/")
-    if (found := re.fullmatch(r"[^0-9]*([0-9]{1,3})", name)) and int(found[1]) <= 255:
+    if (found := re.search(r"(?<![0-9])([0-9]{1,3})$", name)) and int(found[1]) <= 255:
         return int(found[1])
     return 32 + zlib.crc32(name.encode()) % 224 if name else 1
 
 
 class _Planner:
-    def __init__(self, launch: str, given: Mapping[str, str], config: Path) -> None:
-        self._launch, self._config = launch, config
+    def __init__(self, launch: str, given: Mapping[str, str], config: Path, scratch: Path) -> None:
+        self._launch, self._config, self._scratch = launch, config, scratch
         self._values: dict[str, Any] = {
             name: ARGUMENTS[name].read(name, text)
             for name, default in LAUNCH_FILES[launch].arguments.items()
@@ -69,14 +71,14 @@ class _Planner:
                 package=NODES[name].package,
                 executable=name,
                 namespace=self._namespace,
-                files=self._files.paths,
+                parameter_file=scratch / f"{name}.yaml",
                 parameters={"use_sim_time": self._values["use_sim_time"]},
                 respawn=self._values["respawn"] and name != "player",
             )
             for name in LAUNCH_FILES[launch].nodes
         }
 
-    def processes(self, scratch: Path) -> list[Process]:
+    def processes(self) -> list[Process]:
         if self._values.get("pose") == "none":
             del self._nodes["pose"]
         for name, value in self._values.items():
@@ -91,8 +93,11 @@ class _Planner:
             self._unless_set("ground_station", radio=GROUND_RADIO)
             self._nodes["ground_station"].remappings = {end: f"/{end}" for end in _GROUND_ENDS}
         elif "player" in self._nodes:
-            self._replay(scratch)
-        self._connect_camera(scratch)
+            self._replay()
+        self._connect_camera()
+        for name, process in self._nodes.items():
+            text = self._files.merged(self._in_full(name), process.parameters)
+            process.parameter_file.write_text(text, encoding="utf-8")
         return list(self._nodes.values())
 
     def _on_board(self) -> None:
@@ -106,16 +111,21 @@ class _Planner:
             nodes["link_sim"].remappings = {end: f"/{end}" for end in _GROUND_ENDS}
         else:
             del nodes["link_sim"]
+        if "mavlink" in self._values and "pose" not in self._values:
+            nodes["pose"].parameters["source"] = "mavlink"
         if "pose" in nodes and (datum := self._value("downlink", "fix_datum")):
             self._unless_set("pose", fix_datum=datum)
 
-    def _replay(self, scratch: Path) -> None:
+    def _replay(self) -> None:
         player = self._nodes["player"]
         player.parameters["use_sim_time"] = False
         if self._values["lockstep"]:
             player.parameters["lockstep"] = "extractor"
         # Whatever the files say, a replay stays off a real radio and out of a real flight's store.
-        self._nodes["downlink"].parameters |= {"radio": ROS, "store": str(scratch / "replay.store")}
+        self._nodes["downlink"].parameters |= {
+            "radio": ROS,
+            "store": str(self._scratch / "replay.store"),
+        }
         self._nodes["ground_station"].parameters |= {
             "radio": ROS,
             "out": self._values.get("out", f"floodscout-{self._launch}-mission"),
@@ -128,7 +138,7 @@ class _Planner:
         elif not self._value("player", "input"):
             raise InputError("there is nothing to replay: give input:=VIDEO or input:=BAG")
 
-    def _connect_camera(self, scratch: Path) -> None:
+    def _connect_camera(self) -> None:
         nodes, image = self._nodes, self._values.get("image", topics.IMAGE.name)
         info = self._values.get("camera_info") or topics.camera_info_beside(image)
         reader = "ttr_segmentation"
@@ -144,12 +154,12 @@ class _Planner:
             nodes[name].environment = for_writer(self._config, os.environ)
         if reader in nodes and not nodes.keys() & {"camera", "player"}:
             topic = image if image.startswith("/") else self._in_full(image)
-            nodes[reader].environment |= for_reader(topic, scratch, os.environ)
+            nodes[reader].environment |= for_reader(topic, self._scratch, os.environ)
         if "downlink" in nodes:
             nodes["downlink"].remappings[topics.CAMERA_INFO.name] = info
 
     def _value(self, node: str, name: str) -> Any:
-        return self._nodes[node].parameters.get(name, self._files.value(self._in_full(node), name))
+        return self._nodes[node].parameters.get(name, self._files.text(self._in_full(node), name))
 
     def _in_full(self, name: str) -> str:
         return "/" + "/".join(filter(None, (*self._namespace.split("/"), name)))

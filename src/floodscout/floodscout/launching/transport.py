@@ -59,7 +59,7 @@ def for_writer(config: Path, environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_reader(topic: str | None, scratch: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """The same for the reader of a driver's `topic`, in full, or of any. Empty if it cannot help."""
+    """The same for the reader of a driver's `topic`, or of any. Empty if it cannot help."""
     reach = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") or "SUBNET"
     is_usual = reach in ("SUBNET", "LOCALHOST") and not environment.get("ROS_STATIC_PEERS")
     if any(map(environment.get, _USERS_OWN)) or not (is_usual and has_udp_buffers()):

@@ -2,6 +2,7 @@
 
 import atexit
 import shutil
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from floodscout_core.errors import InputError
 
 _BAD_INPUT = 2
 _RESPAWN_DELAY_S = 1.0
+_DRONES: set[object] = set()
 
 
 def describe(launch: str) -> Any:
@@ -33,26 +35,41 @@ def _nodes(context: Any, launch: str) -> list[Any]:
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     config = Path(get_package_share_directory("floodscout"), "config")
     given = dict(context.launch_configurations)
-    # In full, so that the arguments outrank what a file gives to /**.
+    # An autopilot's launch file may include ours, and must not end with one of our nodes.
+    is_alone = any(Path(word).name == f"{launch}.launch.py" for word in sys.argv)
+    is_required = ARGUMENTS["required"].read("required", given["required"] or str(is_alone))
     if not given["namespace"].startswith("/"):
         pushed = given.get("ros_namespace", "").split("/")
         given["namespace"] = "/" + "/".join(filter(None, (*pushed, given["namespace"])))
+    processes = plan(launch, given, config=config, scratch=scratch)
+    _check_numbers(processes)
     return [
         Node(
             package=process.package,
             executable=process.executable,
             name=process.name,
             namespace=process.namespace,
-            parameters=[*map(str, process.files), process.parameters],
+            parameters=[str(process.parameter_file)],
             remappings=list(process.remappings.items()),
             additional_env=process.environment,
             respawn=process.respawn,
             respawn_delay=_RESPAWN_DELAY_S,
-            on_exit=partial(_after, process, set()),
+            on_exit=partial(_after, process, set()) if is_required else None,
             output="screen",
         )
-        for process in plan(launch, given, config=config, scratch=scratch)
+        for process in processes
     ]
+
+
+def _check_numbers(processes: list[Process]) -> None:
+    """Arguments outlast an include, so a second drone can inherit the first one's number."""
+    for number in (each.parameters["drone"] for each in processes if "drone" in each.parameters):
+        if number in _DRONES:
+            raise InputError(
+                f"two drones have the number {number}: put each include in a GroupAction, with "
+                "its own namespace or drone"
+            )
+        _DRONES.add(number)
 
 
 def _after(process: Process, earlier: set[int], event: Any, context: Any) -> Any:

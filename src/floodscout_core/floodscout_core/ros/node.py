@@ -26,7 +26,7 @@ from floodscout_core.ros import qos
 from floodscout_core.ros.messages import make, message_type
 from floodscout_core.ros.parameters import declare, from_ros
 from floodscout_core.schema import NodeSettings, Settings
-from floodscout_core.signals import on_signals
+from floodscout_core.signals import ignore_signals, on_signals
 from floodscout_core.topics import Topic
 
 S = TypeVar("S", bound=Settings)
@@ -50,7 +50,7 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         super().__init__(name)
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)
         self._schema = schema
-        self._loaded = self._started = self.has_failed = False
+        self._loaded = self._started = self._is_finalized = self.has_failed = False
         self.failure = ""
         """Why the last transition failed."""
         self.finished = threading.Event()
@@ -179,7 +179,11 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
             self.destroy_publisher(self._outputs.popitem()[1])
         return TransitionCallbackReturn.SUCCESS
 
-    on_shutdown = on_error = on_cleanup
+    on_error = on_cleanup
+
+    def on_shutdown(self, state: Any) -> Any:
+        self._is_finalized = True
+        return self.on_cleanup(state)
 
     def _publisher(self, topic: Topic) -> Any:
         return self.create_publisher(message_type(topic.type), topic.name, qos.offered(topic))
@@ -220,7 +224,8 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         elif self.failure:
             health = Health(Level.ERROR, self.failure)
         else:
-            health = Health(Level.WARN, "inactive" if self._loaded else "unconfigured")
+            state = "inactive" if self._loaded else "unconfigured"
+            health = Health(Level.WARN, "finalized" if self._is_finalized else state)
         status = DiagnosticStatus(
             level=_LEVELS[health.level],
             name=self.get_fully_qualified_name().lstrip("/"),
@@ -263,6 +268,7 @@ def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
         print(f"floodscout: {error}", file=sys.stderr)
         return 2
     finally:
+        ignore_signals()
         if node:
             node.on_cleanup(None)
             node.destroy_node()

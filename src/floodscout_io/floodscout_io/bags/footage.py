@@ -1,6 +1,7 @@
 """A bag's camera, as a sequence of frames."""
 
 import contextlib
+import io
 import itertools
 import re
 from collections import Counter
@@ -8,16 +9,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import PIL.Image
+from PIL.Image import DecompressionBombError
+
 from floodscout_core import topics
 from floodscout_core.encodings import decode_image
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Frame
+from floodscout_core.frame import MIN_SIDE_PX, Frame
 from floodscout_core.readings import nanoseconds
 from floodscout_io.bags.reader import Bag
 
 _IMAGE_TYPES = topics.IMAGE.type, topics.COMPRESSED_IMAGE.type
 _OWN_OUTPUT = re.compile(r"/(segmentation|extractor|ground(/drone_\d+)?)/(mask|overlay|picture)\b")
-_TRIED_MESSAGES, _MOST_FAULTS = 3, 10
+_DEPTH = re.compile("16UC1|32FC1|compressedDepth")
+_MOST_FAULTS = 10
 
 
 class BagFootage:
@@ -30,7 +35,11 @@ class BagFootage:
         self.bag = Bag(path)
         self.path, self.topic = self.bag.path, _camera_topic(self.bag, topic.strip())
         self.count = self.bag.counts[self.topic]
+        self.rewind()
+
+    def rewind(self) -> None:
         self._faults = Counter[str]()
+        self._last_stamp_ns = self._lead_ns = 0
 
     @property
     def problems(self) -> list[str]:
@@ -40,12 +49,12 @@ class BagFootage:
         return self.bag.problems + skipped
 
     def __iter__(self) -> Iterator[Frame]:
-        self._faults.clear()
+        self.rewind()
         index, first_ns = 0, None
         for _, time_ns, message in self.bag.messages([self.topic]):
+            stamp_ns = self.stamp_ns(message, time_ns)
             if (image := self.decoded(message)) is None:
                 continue
-            stamp_ns = nanoseconds(message.header.stamp) or time_ns
             first_ns = stamp_ns if first_ns is None else first_ns
             yield Frame(
                 image=image,
@@ -55,23 +64,37 @@ class BagFootage:
                 frame_id=message.header.frame_id,
             )
             index += 1
+        if self.bag.problems and index < self.count:
+            self._faults["they were in the damaged part"] = (
+                self.count - index - self._faults.total()
+            )
+            self._faults = +self._faults
         if not index:
             raise InputError("; ".join([f"{self.topic} has no usable image", *self.problems]))
+
+    def stamp_ns(self, image: Any, time_ns: int) -> int:
+        """Of the next image. One that is zero, or stands still, moves on as the recording does."""
+        with _as_defined():
+            stamp_ns = nanoseconds(image.header.stamp)
+        if stamp_ns not in (0, self._last_stamp_ns):
+            self._last_stamp_ns, self._lead_ns = stamp_ns, stamp_ns - time_ns
+        return time_ns + self._lead_ns
 
     def decoded(self, message: Any) -> Any:
         """RGB, or None for a fault, which is counted."""
         try:
-            return _decode(message)
+            with _as_defined():
+                return decode_image(message)
         except InputError as error:
             is_listed = str(error) in self._faults or len(self._faults) < _MOST_FAULTS
             self._faults[str(error) if is_listed else "other faults"] += 1
             return None
 
 
-def _decode(message: Any) -> Any:
+@contextlib.contextmanager
+def _as_defined() -> Iterator[None]:
     try:
-        nanoseconds(message.header.stamp)
-        return decode_image(message)
+        yield
     except (AttributeError, TypeError) as error:
         raise InputError("the bag's definition of an image is damaged: copy it again") from error
 
@@ -96,7 +119,7 @@ def _camera_topic(bag: Bag, wanted: str) -> str:
     if not cameras:
         raise InputError(f"{bag.path} has results and no camera: {bag.listing(found)}")
     if len(cameras) > 1:
-        cameras = [name for name in cameras if _shows_pictures(bag, name)] or cameras
+        cameras = [name for name in cameras if _could_be_a_camera(bag, name)] or cameras
     # Of a raw topic and its compressed twin, the one with more frames, and else the raw.
     twins = sorted(cameras, key=lambda name: (-bag.counts[name], name))
     if len({name.removesuffix("/compressed") for name in twins}) > 1:
@@ -106,10 +129,13 @@ def _camera_topic(bag: Bag, wanted: str) -> str:
     return twins[0]
 
 
-def _shows_pictures(bag: Bag, topic: str) -> bool:
-    """Depth maps and thumbnails do not."""
-    for _, _, message in itertools.islice(bag.messages([topic]), _TRIED_MESSAGES):
-        with contextlib.suppress(InputError):
-            _decode(message)
-            return True
-    return False
+def _could_be_a_camera(bag: Bag, topic: str) -> bool:
+    """Depth maps and thumbnails could not."""
+    for _, _, message in itertools.islice(bag.messages([topic]), 1):
+        if _DEPTH.search(f"{getattr(message, 'encoding', '')} {getattr(message, 'format', '')}"):
+            return False
+        with contextlib.suppress(AttributeError, OSError, ValueError, DecompressionBombError):
+            is_raw = hasattr(message, "width")
+            width = message.width if is_raw else PIL.Image.open(io.BytesIO(message.data)).width
+            return not 0 < width < MIN_SIDE_PX
+    return True

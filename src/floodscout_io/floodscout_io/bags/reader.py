@@ -1,5 +1,6 @@
 """A bag's topics and messages."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -15,8 +16,8 @@ from floodscout_io.bags.storage import Storage, head_of
 from floodscout_io.bags.types import known_types
 from floodscout_io.photos import in_natural_order
 
-_METADATA = "metadata.yaml"
-_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+METADATA = "metadata.yaml"
+_ENDINGS = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd", ".bag", ".bag.active")
 _MOST_LISTED = 20
 
 
@@ -25,7 +26,7 @@ def is_bag(path: Path) -> bool:
         return bool(_files_in(path))
     if not path.is_file():
         return False
-    is_named_so = path.name == _METADATA or path.name.lower().endswith((*_ENDINGS, ".bag"))
+    is_named_so = path.name == METADATA or path.name.lower().endswith(_ENDINGS)
     return is_named_so or head_of(path).startswith((MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC))
 
 
@@ -40,12 +41,23 @@ def _files_in(folder: Path) -> list[Path]:
     )
 
 
+def _contents(folder: Path) -> tuple[list[Path], float]:
+    """Its files, and how many messages they should hold. A recorder writes its metadata last."""
+    files = _files_in(folder)
+    try:
+        facts = yaml.safe_load((folder / METADATA).read_bytes())["rosbag2_bagfile_information"]
+        names = {Path(name).name for name in facts["relative_file_paths"]}
+        return [file for file in files if file.name in names] or files, int(facts["message_count"])
+    except (OSError, yaml.YAMLError, *MALFORMED):
+        return files, 0 if all(".bag" in file.suffixes for file in files) else math.inf
+
+
 class Bag:
     """A ROS 2 bag's folder, one of its files, or a ROS 1 bag."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path = path.parent if path.name == _METADATA else path
-        files = _files_in(path) if path.is_dir() else [path]
+        self.path = path = path.parent if path.name == METADATA else path
+        files, promised = _contents(path) if path.is_dir() else ([path], 0)
         self._storages = [Storage(file) for file in files]
         self.channels: dict[str, Channel] = {}
         self.counts = Counter[str]()
@@ -53,7 +65,7 @@ class Bag:
             for channel, count in (+storage.counts).items():
                 self.channels.setdefault(channel.topic, channel)
                 self.counts[channel.topic] += count
-        self._is_unfinished = path.is_dir() and self._promised_count() > self.counts.total()
+        self._is_unfinished = promised > self.counts.total()
         self._decoders: dict[Channel, Callable[[bytes], Any]] = {}
         self._unreadable = Counter[str]()
         if not self.counts:
@@ -68,7 +80,7 @@ class Bag:
             for topic, count in self._unreadable.items()
         ]
         if self._is_unfinished or any(storage.is_damaged for storage in self._storages):
-            found.append(f"{self.path} is cut short or damaged: what comes before that is kept")
+            found.append(f"{self.path} is cut short or damaged: the rest of it is kept")
         return found
 
     def listing(self, topics: Collection[str] = ()) -> str:
@@ -94,14 +106,6 @@ class Bag:
                     self._unreadable[channel.topic] += 1
                     continue
                 yield channel.topic, time_ns, message
-
-    def _promised_count(self) -> float:
-        """The recorder writes its metadata last."""
-        try:
-            facts = yaml.safe_load((self.path / _METADATA).read_bytes())
-            return int(facts["rosbag2_bagfile_information"]["message_count"])
-        except (OSError, yaml.YAMLError, *MALFORMED):
-            return float("inf")
 
     def _decoder(self, channel: Channel) -> Callable[[bytes], Any]:
         if channel not in self._decoders:

@@ -1,13 +1,11 @@
-"""Reading a bag from its start, for when a power cut has left it without its index.
-
-Each reader gives what it can, and then raises one of DAMAGE or ends.
-"""
+"""Reading a bag from its start, for when a power cut or damage has spoilt its index."""
 
 import bz2
 import contextlib
 import io
 import sqlite3
 import struct
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -16,10 +14,14 @@ import lz4.frame
 import zstandard
 
 MAX_RECORD_BYTES = 2**30
-DAMAGE = (
+_LONGEST_LEAP = 2**20
+"""In rows, over a damaged part of a database."""
+_DAMAGE = (
     EOFError,
     LookupError,
     OSError,
+    OverflowError,
+    TypeError,
     RuntimeError,
     ValueError,
     sqlite3.Error,
@@ -46,14 +48,114 @@ Record = tuple[Channel, int, bytes]
 """With the time of its recording in nanoseconds."""
 
 
-def scan(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
-        if file.read(len(MCAP_MAGIC)) == MCAP_MAGIC:
-            yield from _mcap(file, {}, {})
-        elif file.seek(0) == 0 and file.read(len(ROS1_MAGIC)) == ROS1_MAGIC:
-            yield from _ros1(file, {})
+class Scanner:
+    """Iterating gives what it can. It passes over a damaged chunk, and ends at a cut."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.found_damage = path, False
+        # Kept between passes, since a file's end repeats what a lost chunk held.
+        self._schemas: dict[int, tuple[str, str]] = {}
+        self._channels: dict[Any, Channel] = {}
+
+    def __iter__(self) -> Iterator[Record]:
+        with self._passing_damage(), self._path.open("rb") as file:
+            if file.read(len(MCAP_MAGIC)) == MCAP_MAGIC:
+                yield from self._mcap(file)
+            elif file.seek(0) == 0 and file.read(len(ROS1_MAGIC)) == ROS1_MAGIC:
+                yield from self._ros1(file)
+            else:
+                yield from self._sqlite()
+
+    @contextlib.contextmanager
+    def _passing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE:
+            self.found_damage = True
+
+    def _record(self, channel: Any, time_ns: int, content: bytes) -> Iterator[Record]:
+        if channel in self._channels:
+            yield self._channels[channel], time_ns, content
         else:
-            yield from _sqlite(path)
+            self.found_damage = True
+
+    def _mcap(self, stream: IO[bytes], *, inner: bool = False) -> Iterator[Record]:
+        footer, schema, channel, message, chunk = 2, 3, 4, 5, 6
+        while head := stream.read(9):
+            kind, size = struct.unpack("<BQ", head)
+            if kind == footer:
+                return
+            if not kind:
+                raise EOFError
+            body = io.BytesIO(content := _take(stream, size, or_less=kind == chunk))
+            if kind == schema:
+                (number,) = struct.unpack("<H", body.read(2))
+                name, encoding, definition = (_sized(body).decode() for _ in range(3))
+                self._schemas[number] = name, definition if encoding.endswith("msg") else ""
+            elif kind == channel:
+                number, of_schema = struct.unpack("<HH", body.read(4))
+                topic, is_ros1 = _sized(body).decode(), _sized(body) == b"ros1"
+                facts = self._schemas.get(of_schema, ("", ""))
+                self._channels[number] = Channel.of(topic, *facts, is_ros1=is_ros1)
+            elif kind == message:
+                number, _, time_ns, _ = struct.unpack("<HIQQ", body.read(22))
+                yield from self._record(number, time_ns, body.read())
+            elif kind == chunk and not inner:
+                with self._passing_damage():
+                    _, _, _, checksum = struct.unpack("<QQQI", body.read(28))
+                    compression, _ = _sized(body), body.read(8)
+                    records = _inflated(body, compression)
+                    if len(content) == size:
+                        records = _checked(records, checksum)
+                    yield from self._mcap(records, inner=True)
+
+    def _ros1(self, stream: IO[bytes], *, inner: bool = False) -> Iterator[Record]:
+        message, chunk, connection = b"\x02", b"\x05", b"\x07"
+        while head := stream.read(4):
+            fields = _ros1_fields(_take(stream, int.from_bytes(head, "little")))
+            if fields[b"op"] == chunk and not inner:
+                # The chunk that was being written has the size zero, and runs to the file's end.
+                size = int.from_bytes(_take(stream, 4), "little") or MAX_RECORD_BYTES
+                content = _take(stream, size, or_less=True)
+                with self._passing_damage():
+                    records = _inflated(io.BytesIO(content), fields[b"compression"])
+                    records = _checked(records) if len(content) == size else records
+                    yield from self._ros1(records, inner=True)
+                continue
+            content = _sized(stream)
+            if fields[b"op"] == connection:
+                facts = _ros1_fields(content)
+                words = fields[b"topic"], facts[b"type"], facts[b"message_definition"]
+                topic, kind, definition = (word.decode() for word in words)
+                self._channels[fields[b"conn"]] = Channel.of(topic, kind, definition, is_ros1=True)
+            elif fields[b"op"] == message:
+                seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
+                yield from self._record(fields[b"conn"], seconds * 10**9 + nanoseconds, content)
+
+    def _sqlite(self) -> Iterator[Record]:
+        mode = "mode=ro" if has_open_log(self._path) else "immutable=1"
+        uri = f"{self._path.absolute().as_uri()}?{mode}"
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as database:
+            database.execute("PRAGMA writable_schema = ON")  # or a file that is cut is refused
+            definitions = {}
+            with contextlib.suppress(sqlite3.Error):  # Humble has no such table
+                query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
+                definitions = dict(database.execute(f"{query} WHERE encoding = 'ros2msg'"))
+            for number, topic, kind in database.execute("SELECT id, name, type FROM topics"):
+                words = str(topic), str(kind), str(definitions.get(kind, ""))
+                self._channels[number] = Channel.of(*words, is_ros1=False)
+            query = "SELECT id, topic_id, CAST(timestamp AS INT), CAST(data AS BLOB) FROM messages"
+            row, leap = 0, 1
+            while leap < _LONGEST_LEAP:
+                with self._passing_damage():
+                    rows = database.execute(f"{query} WHERE id > ? ORDER BY id", (row,))
+                    for found, number, time_ns, content in rows:
+                        if found <= row:
+                            raise ValueError
+                        row, leap = found, 1
+                        yield from self._record(number, time_ns or 0, content or b"")
+                    return
+                row, leap = row + leap, 2 * leap
 
 
 def _take(stream: IO[bytes], size: int, *, or_less: bool = False) -> bytes:
@@ -69,34 +171,20 @@ def _sized(stream: IO[bytes]) -> bytes:
 def _inflated(stream: IO[bytes], compression: bytes) -> Any:
     if compression == b"zstd":
         return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(stream))
-    return {b"": lambda s: s, b"lz4": lz4.frame.open, b"bz2": bz2.open}[compression](stream)
+    if compression in (b"", b"none"):
+        return stream
+    return lz4.frame.open(stream) if compression == b"lz4" else bz2.open(stream)
 
 
-def _mcap(
-    stream: IO[bytes], schemas: dict[int, Any], channels: dict[int, Channel], *, inner: bool = False
-) -> Iterator[Record]:
-    footer, schema, channel, message, chunk = 2, 3, 4, 5, 6
-    while head := stream.read(9):
-        kind, size = struct.unpack("<BQ", head)
-        if kind in (0, footer):
-            return
-        body = io.BytesIO(_take(stream, size, or_less=kind == chunk))
-        if kind == schema:
-            (number,) = struct.unpack("<H", body.read(2))
-            name, encoding, definition = (_sized(body).decode() for _ in range(3))
-            schemas[number] = name, definition if encoding.endswith("msg") else ""
-        elif kind == channel:
-            number, of_schema = struct.unpack("<HH", body.read(4))
-            topic, encoding = _sized(body).decode(), _sized(body).decode()
-            name, definition = schemas.get(of_schema, ("", ""))
-            channels[number] = Channel.of(topic, name, definition, is_ros1=encoding == "ros1")
-        elif kind == message:
-            number, _, time_ns, _ = struct.unpack("<HIQQ", body.read(22))
-            yield channels[number], time_ns, body.read()
-        elif kind == chunk and not inner:
-            body.seek(28)
-            compression, _ = _sized(body), body.read(8)
-            yield from _mcap(_inflated(body, compression), schemas, channels, inner=True)
+def _checked(stream: IO[bytes], checksum: int = 0) -> IO[bytes]:
+    """A compressor's own checksum comes at the end, so nothing is used before that is read."""
+    content = io.BytesIO()
+    while content.tell() < MAX_RECORD_BYTES and (piece := stream.read(2**20)):
+        content.write(piece)
+    if checksum and zlib.crc32(content.getbuffer()) != checksum:
+        raise ValueError
+    content.seek(0)
+    return content
 
 
 def _ros1_fields(content: bytes) -> dict[bytes, bytes]:
@@ -105,47 +193,6 @@ def _ros1_fields(content: bytes) -> dict[bytes, bytes]:
         name, _, value = _sized(stream).partition(b"=")
         fields[name] = value
     return fields
-
-
-def _ros1(
-    stream: IO[bytes], channels: dict[bytes, Channel], *, inner: bool = False
-) -> Iterator[Record]:
-    message, chunk, connection = b"\x02", b"\x05", b"\x07"
-    while head := stream.read(4):
-        fields = _ros1_fields(_take(stream, int.from_bytes(head, "little")))
-        if fields[b"op"] == chunk and not inner:
-            # The chunk that was being written has the size zero, and runs to the file's end.
-            size = int.from_bytes(_take(stream, 4), "little") or MAX_RECORD_BYTES
-            if fields[b"compression"] != b"none":
-                body = io.BytesIO(_take(stream, size, or_less=True))
-                yield from _ros1(_inflated(body, fields[b"compression"]), channels, inner=True)
-            continue
-        content = _sized(stream)
-        if fields[b"op"] == connection:
-            facts = _ros1_fields(content)
-            words = fields[b"topic"], facts[b"type"], facts[b"message_definition"]
-            topic, kind, definition = (word.decode() for word in words)
-            channels[fields[b"conn"]] = Channel.of(topic, kind, definition, is_ros1=True)
-        elif fields[b"op"] == message:
-            seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
-            yield channels[fields[b"conn"]], seconds * 10**9 + nanoseconds, content
-
-
-def _sqlite(path: Path) -> Iterator[Record]:
-    mode = "mode=ro" if has_open_log(path) else "immutable=1"
-    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as db:
-        db.execute("PRAGMA writable_schema = ON")  # or a file shorter than its header is refused
-        definitions = {}
-        with contextlib.suppress(sqlite3.Error):  # Humble has no such table
-            query = "SELECT topic_type, encoded_message_definition FROM message_definitions"
-            definitions = dict(db.execute(f"{query} WHERE encoding = 'ros2msg'"))
-        channels = {
-            number: Channel.of(str(topic), str(kind), str(definitions.get(kind, "")), is_ros1=False)
-            for number, topic, kind in db.execute("SELECT id, name, type FROM topics")
-        }
-        query = "SELECT topic_id, CAST(timestamp AS INTEGER), CAST(data AS BLOB) FROM messages"
-        for number, time_ns, content in db.execute(f"{query} ORDER BY id"):
-            yield channels[number], time_ns or 0, content or b""
 
 
 def has_open_log(path: Path) -> bool:

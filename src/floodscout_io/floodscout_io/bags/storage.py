@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -31,13 +31,14 @@ class Storage:
         self.is_damaged = False
         self._path = self._inflated(path) if head_of(path).startswith(_ZSTD_MAGIC) else path
         self._is_ros1 = head_of(self._path).startswith(salvage.ROS1_MAGIC)
+        self._scanner = salvage.Scanner(self._path)
         self._is_indexed = not salvage.has_open_log(self._path) and self._read_index()
         if not self._is_indexed:
-            self.counts = Counter(channel for channel, _, _ in self._salvaged())
-            self.is_damaged |= not self._ends_whole()
+            self.counts = Counter(channel for channel, _, _ in self._scanner)
+            self.is_damaged |= self._scanner.found_damage or not self._ends_whole()
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        records = self._indexed(topics) if self._is_indexed else self._salvaged()
+        records = self._indexed(topics) if self._is_indexed else iter(self._scanner)
         for channel, time_ns, content in records:
             if channel.topic not in topics:
                 continue
@@ -70,24 +71,25 @@ class Storage:
             with self._reader() as reader:
                 for connection in reader.connections:
                     self.counts[self._channel(connection)] += connection.msgcount
+                return bool(+self.counts) and all("/" in c.msgtype for c in reader.connections)
         except Exception:  # on damage, rosbags lets through whatever its parts raise
             return False
-        return True
 
     def _indexed(self, topics: Collection[str]) -> Iterator[Record]:
-        try:
-            with self._reader() as reader:
-                wanted = [c for c in reader.connections if self._channel(c).topic in topics]
-                for connection, time_ns, content in reader.messages(wanted) if wanted else ():
-                    yield self._channel(connection), int(time_ns), bytes(content)
-        except Exception:
-            self.is_damaged = True
-
-    def _salvaged(self) -> Iterator[Record]:
-        try:
-            yield from salvage.scan(self._path)
-        except salvage.DAMAGE:
-            self.is_damaged = True
+        """Where the index fails or falls short, the rest is looked for from the file's start."""
+        lacking, last_ns = sum(n for c, n in self.counts.items() if c.topic in topics), -1
+        with contextlib.suppress(Exception), self._reader() as reader:
+            wanted = [c for c in reader.connections if self._channel(c).topic in topics]
+            for connection, time_ns, content in reader.messages(wanted) if wanted else ():
+                lacking, last_ns = lacking - 1, int(time_ns)
+                yield self._channel(connection), last_ns, bytes(content)
+        if lacking > 0:
+            deque(self._scanner, maxlen=0)  # it learns the channels
+            for channel, time_ns, content in self._scanner:
+                if channel.topic in topics and time_ns > last_ns:
+                    lacking -= 1
+                    yield channel, time_ns, content
+            self.is_damaged |= lacking > 0
 
     def _ends_whole(self) -> bool:
         """rosbags also refuses whole MCAP files, such as those that hold ROS 1 messages."""

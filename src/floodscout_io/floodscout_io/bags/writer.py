@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import zstandard
 from rosbags import interfaces, rosbag2
 
 from floodscout_core.fields import Fields
@@ -22,6 +23,8 @@ class BagWriter:
             rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD
         )
         self._writer.open()
+        storage: Any = self._writer.storage  # by itself it writes no checksum
+        storage.compressor = zstandard.ZstdCompressor(write_checksum=True).compress
         self._connections: dict[Topic, Any] = {}
 
     def write(self, topic: Topic, time_ns: int, fields: Fields) -> None:

@@ -1,6 +1,7 @@
 """What the adapters of all autopilots share."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -42,7 +43,9 @@ class Adapter:
 
     def __init__(self, settings: AutopilotSettings, *, with_turns: bool = True) -> None:
         self.settings, self.navigator = settings, Navigator(settings, with_turns=with_turns)
-        self.receivers, self.clock = Receivers(), ClockMap()
+        self.receivers = Receivers()
+        self.clocks = defaultdict[Any, ClockMap](ClockMap)
+        """By device. Clear them when this computer's clock is set."""
 
     def taker(self, wanted: Input) -> Take:
         def take(message: Any, arrival_s: float) -> None:

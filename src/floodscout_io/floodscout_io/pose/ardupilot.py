@@ -63,6 +63,6 @@ class ArduPilot(Adapter):
     def _time_s(self, message: Any, arrival_s: float) -> float:
         if not (theirs_s := stamp_s(message.header)):
             return arrival_s
-        time_s = self.clock.local_s(theirs_s, arrival_s=arrival_s)
+        time_s = self.clocks["autopilot"].local_s(theirs_s, arrival_s=arrival_s)
         self.navigator.autopilot_time(time_s, theirs_s)
         return time_s

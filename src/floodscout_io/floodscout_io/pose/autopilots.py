@@ -15,6 +15,7 @@ from floodscout_io.pose.settings import AutopilotSettings
 STACKS: tuple[type[Adapter], ...] = (Px4, ArduPilot, Mavros, Mavlink, PlainFix)
 """The first that gives positions is followed."""
 _STALE_S, _FAULT_SHOWS_S, _OFF_THE_CLOCK_S = 3.0, 3.0, 5.0
+_STEP_S = 0.05
 
 
 def inputs_under(stack: type[Adapter], prefix: str, types: Mapping[str, str]) -> dict[str, Input]:
@@ -35,7 +36,7 @@ class Autopilots:
         self.rejected = 0
         self.advice = ""
         """Why no positions may be coming, where that is known."""
-        self._settings = settings
+        self._settings, self._ahead_s = settings, 0.0
         self._heard = dict.fromkeys(self.adapters, (0, -math.inf))
         self._followed: Adapter | None = None
         self._last: PoseSample | None = None
@@ -44,6 +45,13 @@ class Autopilots:
     def reject(self, fault: str, now_s: float) -> None:
         self.rejected += 1
         self._fault, self._fault_s = fault, now_s
+
+    def note_clock(self, ahead_s: float) -> None:
+        """`ahead_s` is this computer's clock less a steady one. It jumps when the clock is set."""
+        if abs(ahead_s - self._ahead_s) > _STEP_S:
+            for adapter in self.adapters:
+                adapter.clocks.clear()
+        self._ahead_s = ahead_s
 
     def samples(self, now_s: float) -> Iterator[PoseSample]:
         for adapter, (count, _) in self._heard.items():
@@ -80,7 +88,8 @@ class Autopilots:
             if is_unknown and not followed.receivers.have_reported:
                 cause = "stream GPS_RAW_INT, or publish navsat"
                 return Health(Level.ERROR, f"no GPS receiver reports: {cause}", values)
-            return Health(Level.WARN, "no GPS fix: masks go without a position", values)
+            cause = ", or GPS_RAW_INT is not streamed" * isinstance(followed, Mavros)
+            return Health(Level.WARN, f"no GPS fix{cause}: masks go without a position", values)
         if abs(now_s - last.time_s) > _OFF_THE_CLOCK_S:
             cause = "check the driver's clock, and use_sim_time"
             return Health(Level.ERROR, f"poses are not stamped with this clock: {cause}", values)

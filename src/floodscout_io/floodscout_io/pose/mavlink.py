@@ -5,7 +5,6 @@ from typing import Any
 
 from pymavlink.dialects.v20 import common
 
-from floodscout_core.clock_map import ClockMap
 from floodscout_core.errors import InputError
 from floodscout_core.pose import Datum, Pose, is_a_place
 from floodscout_core.rotation import Rotation
@@ -16,6 +15,7 @@ from floodscout_io.pose.settings import AutopilotSettings
 POSITION = common.MAVLINK_MSG_ID_GLOBAL_POSITION_INT
 _GIMBAL = common.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS
 _RECEIVERS = common.MAVLINK_MSG_ID_GPS_RAW_INT, common.MAVLINK_MSG_ID_GPS2_RAW
+_ALONE_S = 3.0
 _ATTITUDE, _TIME = common.MAVLINK_MSG_ID_ATTITUDE, common.MAVLINK_MSG_ID_SYSTEM_TIME
 
 
@@ -40,24 +40,28 @@ class Mavlink(Adapter):
 
     def __init__(self, settings: AutopilotSettings, *, with_turns: bool = True) -> None:
         super().__init__(settings, with_turns=with_turns)
-        self._systems: set[int] = set()
-        self._autopilot: tuple[int, int] | None = None
-        self._gimbal_clocks: dict[int, ClockMap] = {}
+        self._system = settings.mavlink_system
+        self._heard: dict[int, float] = {}
+        self._since_s = 0.0
+        self.autopilot: tuple[int, int] | None = None
+        """Its system and component."""
 
     def take(self, message: Any, arrival_s: float) -> None:
         kind, sender = message.get_msgId(), (message.get_srcSystem(), message.get_srcComponent())
         if kind == POSITION:
-            self.follow(sender)
-        if kind == _GIMBAL and self._autopilot and sender[0] == self._autopilot[0]:
+            self._follow(sender, arrival_s)
+        if kind == _GIMBAL and self.autopilot and sender[0] == self.autopilot[0]:
             self._gimbal(message, arrival_s)
-        elif sender != self._autopilot:  # gimbals send ATTITUDE too
+        elif sender != self.autopilot:  # gimbals send ATTITUDE too
             return
         elif kind in _RECEIVERS:
             errors_m = message.h_acc / 1e3 or None, message.v_acc / 1e3 or None
             has_fix = message.fix_type >= common.GPS_FIX_TYPE_3D_FIX
             self.receivers.report(kind, arrival_s, errors_m if has_fix else None)
         else:
-            time_s = self.clock.local_s(message.time_boot_ms / 1e3, arrival_s=arrival_s)
+            time_s = self.clocks["autopilot"].local_s(
+                message.time_boot_ms / 1e3, arrival_s=arrival_s
+            )
             if kind == POSITION:
                 self.navigator.position(time_s, self._pose(message, arrival_s))
             elif kind == _ATTITUDE:
@@ -66,15 +70,21 @@ class Mavlink(Adapter):
             else:
                 self.navigator.autopilot_time(time_s, message.time_unix_usec / 1e6)
 
-    def follow(self, sender: tuple[int, int]) -> None:
-        """Of the system and component of a position, see whether it is our autopilot."""
-        self._systems.add(sender[0])
-        earlier, self._autopilot = self._autopilot, None
-        if sender[0] != choose_system(self.settings.mavlink_system, self._systems):
-            self._autopilot = earlier
-        else:
-            is_autopilot = sender[1] == common.MAV_COMP_ID_AUTOPILOT1
-            self._autopilot = sender if is_autopilot or not earlier else earlier
+    def _follow(self, sender: tuple[int, int], now_s: float) -> None:
+        """Once a system has been the only one for a while, others that turn up are passed over."""
+        recent = {system: s for system, s in self._heard.items() if abs(now_s - s) < _ALONE_S}
+        self._heard, earlier = recent | {sender[0]: now_s}, self.autopilot
+        if not self._system:
+            self.autopilot = None
+            choose_system(0, set(self._heard))
+            if not earlier or earlier[0] != sender[0]:
+                earlier, self._since_s = None, now_s
+            self._system = sender[0] if abs(now_s - self._since_s) >= _ALONE_S else 0
+        elif sender[0] != self._system:
+            choose_system(self._system, set(self._heard))
+            return
+        is_autopilot = sender[1] == common.MAV_COMP_ID_AUTOPILOT1
+        self.autopilot = sender if is_autopilot or not earlier else earlier
 
     def _pose(self, message: Any, arrival_s: float) -> Pose | None:
         errors_m = self.receivers.errors_m(arrival_s)
@@ -94,7 +104,7 @@ class Mavlink(Adapter):
         """A gimbal counts from its own boot, or leaves the time at zero."""
         component, time_s = message.get_srcComponent(), arrival_s
         if message.time_boot_ms:
-            clock = self._gimbal_clocks.setdefault(component, ClockMap())
+            clock = self.clocks[component]
             time_s = clock.local_s(message.time_boot_ms / 1e3, arrival_s=arrival_s)
         self.navigator.gimbal(
             time_s,

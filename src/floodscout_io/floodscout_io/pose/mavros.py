@@ -48,7 +48,8 @@ class Mavros(Adapter):
     def gimbal(self, status: Any, arrival_s: float) -> None:
         """It is left in MAVLink's axes, and its stamp is made from the gimbal's own boot time."""
         q, flags, failures = status.q, status.flags, status.failure_flags
-        self.navigator.gimbal(arrival_s, (q.w, q.x, q.y, q.z), flags=flags, failures=failures)
+        time_s = arrival_s - self._delay_s
+        self.navigator.gimbal(time_s, (q.w, q.x, q.y, q.z), flags=flags, failures=failures)
 
 
 class PlainFix(Adapter):

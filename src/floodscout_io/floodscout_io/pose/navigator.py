@@ -14,13 +14,15 @@ from floodscout_io.pose.settings import AutopilotSettings
 
 _TURN_GAP_S, _TURN_HOLD_S, _TURN_EVERY_S = 1.5, 0.1, 0.04
 _GPS_TIME_HOLDS_S = 10.0
-_EARLIEST_UTC_S, _LATEST_UTC_S = 1.26e9, 2.0**31
+EARLIEST_DATE_S, _LATEST_DATE_S = 1.26e9, 2.0**31
 """Before 2010 it is a time since boot."""
 _MOST_PENDING = 1024
 
 # GIMBAL_DEVICE_FLAGS, and the GIMBAL_DEVICE_ERROR_FLAGS from a bad encoder to calibration.
 _YAW_LOCK, _YAW_IN_VEHICLE_FRAME, _YAW_IN_EARTH_FRAME = 16, 32, 64
 _GIMBAL_FAILURES = 8 | 16 | 32 | 64 | 128 | 256
+_PX4_SERVOS = 30
+"""PX4 gives these flags, which say north, with angles that are from the airframe."""
 
 
 class _Aim(NamedTuple):
@@ -79,6 +81,10 @@ class Navigator:
         if len(self._gimbals) > 1:
             self._timelines["aims"].add(time_s, None)
             raise InputError(f"gimbals {sorted(self._gimbals)} report: set gimbal_id to one")
+        if flags == _PX4_SERVOS:
+            raise InputError(
+                "a servo gimbal's angles cannot be trusted: set mount to fixed or level"
+            )
         is_from_north = bool(flags & _YAW_IN_EARTH_FRAME) or (
             not flags & _YAW_IN_VEHICLE_FRAME and bool(flags & _YAW_LOCK)
         )
@@ -88,7 +94,7 @@ class Navigator:
 
     def autopilot_time(self, time_s: float, utc_s: float) -> None:
         """Until it has had a fix, an autopilot's date may be the one that this computer gave it."""
-        if self._has_had_fix and _EARLIEST_UTC_S < utc_s < _LATEST_UTC_S:
+        if self._has_had_fix and EARLIEST_DATE_S < utc_s < _LATEST_DATE_S:
             self._utc = time_s, utc_s - time_s
 
     def samples(self, *, to_the_end: bool = False) -> Iterator[PoseSample]:

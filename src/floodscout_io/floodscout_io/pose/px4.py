@@ -5,8 +5,10 @@ from typing import Any
 from floodscout_core.pose import Datum, Pose, is_a_place, unless_nan
 from floodscout_core.rotation import Rotation
 from floodscout_io.pose.adapter import Adapter, Input
+from floodscout_io.pose.navigator import EARLIEST_DATE_S
 
 _FIX_3D, _FIX_RTK = 3, 6
+_SAME_CLOCK_S = 60.0
 
 
 def _input(topic: str, kind: str, method: str, *, is_position: bool = False) -> Input:
@@ -56,13 +58,17 @@ class Px4(Adapter):
 
     def gimbal(self, message: Any, arrival_s: float) -> None:
         self.navigator.gimbal(
-            self._time_s(message, arrival_s),
+            self._time_s(message, arrival_s, "gimbal"),
             message.q,
             flags=message.device_flags,
             failures=message.failure_flags,
             device=getattr(message, "gimbal_device_id", 0),
         )
 
-    def _time_s(self, message: Any, arrival_s: float) -> float:
+    def _time_s(self, message: Any, arrival_s: float, device: str = "autopilot") -> float:
+        """PX4 puts its own times on the agent's clock, unless that is turned off."""
         theirs_s = message.timestamp / 1e6
-        return self.clock.local_s(theirs_s, arrival_s=arrival_s) if theirs_s else arrival_s
+        is_a_date = device == "autopilot" and theirs_s > EARLIEST_DATE_S
+        if is_a_date and abs(theirs_s - arrival_s) < _SAME_CLOCK_S:
+            return float(theirs_s)
+        return self.clocks[device].local_s(theirs_s, arrival_s=arrival_s) if theirs_s else arrival_s

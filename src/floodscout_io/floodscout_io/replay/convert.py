@@ -45,11 +45,11 @@ def convert(
                 writer.write(event.topic, event.time_ns, event.fields)
                 if stop.is_set():
                     break
-    except BaseException:
-        with contextlib.suppress(OSError):
+        writer.close()
+    except (InputError, OSError) as error:
+        with contextlib.suppress(OSError, AssertionError):
             writer.close()
-        raise
-    writer.close()
+        raise InputError(f"{error}: {out} holds the part before that") from error
     return frames, fixes, reel.problems
 
 

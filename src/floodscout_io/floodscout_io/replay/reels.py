@@ -36,6 +36,10 @@ VIDEO_START_NS = 10**9
 """A video's date is not known, and a stamp of zero would mean no stamp."""
 FRAME_ID = "camera_optical_frame"
 POSE_TOPICS = topics.POSE, topics.POSE_FIX
+_SAME_CLOCK_NS = 1.5e9
+_OTHER_CLOCK = (
+    "the images are not on the recorder's clock, so poses will be misplaced: record on board"
+)
 
 
 class Event(NamedTuple):
@@ -144,26 +148,32 @@ class BagReel:
 
     def __iter__(self) -> Iterator[Event]:
         footage, time_ns = self._footage, 0
+        footage.rewind()
         self._poses = poses = BagPoses(footage.bag, self._settings, with_turns=True)
         for topic, time_ns, message in footage.bag.messages(self._wanted):
             if topic in poses.topics:
                 for sample in poses.take(topic, message, time_ns):
                     yield from pose_events(sample, time_ns)
                 continue
-            stamp_ns = nanoseconds(message.header.stamp) or time_ns
-            header = header_fields(stamp_ns, message.header.frame_id)
             if topic != footage.topic:
-                yield from self._camera_events(message, header, time_ns)
-            elif not self._skips or footage.decoded(message) is not None:
+                yield from self._camera_events(message, time_ns)
+                continue
+            stamp_ns = footage.stamp_ns(message, time_ns)
+            if poses.go_by_arrival and abs(stamp_ns - time_ns) > _SAME_CLOCK_NS:
+                self._faults.add(f"{footage.path}: {_OTHER_CLOCK}")
+            if not self._skips or footage.decoded(message) is not None:
+                header = header_fields(stamp_ns, message.header.frame_id)
                 yield Event(time_ns, self.topics[0], _copy(message) | {"header": header})
         for sample in poses.samples(to_the_end=True):
             yield from pose_events(sample, time_ns)
 
-    def _camera_events(self, info: Any, header: Fields, time_ns: int) -> Iterator[Event]:
+    def _camera_events(self, info: Any, time_ns: int) -> Iterator[Event]:
         try:
             if camera := camera_from_info(info):
+                stamp_ns = nanoseconds(info.header.stamp) or time_ns
+                header = header_fields(stamp_ns, info.header.frame_id)
                 yield Event(time_ns, topics.CAMERA_INFO, camera_info_fields(camera, header))
-        except InputError as error:
+        except (InputError, AttributeError) as error:
             self._faults.add(f"{self._footage.path}: camera_info is left out: {error}")
 
 

@@ -18,7 +18,7 @@ S = TypeVar("S", bound=PlaybackSettings)
 _STEP_S, _LOOK_EVERY_S, _CLOCK_EVERY_S = 0.004, 0.25, 0.01
 _SETTLE_S = 1.0
 """DDS tells each side of a match at its own time, and what is sent before both know is lost."""
-_SLOW_S, _AGAIN_S = 3.0, 30.0
+_SLOW_S, _AGAIN_S, _MOST_REPEATS = 3.0, 30.0, 2
 _ANSWERS = {"segmentation": topics.MOTION, "extractor": topics.TASK_MASK}
 
 
@@ -41,6 +41,7 @@ class ReelNode(FloodscoutNode[S]):
         self._peers: frozenset[bytes] | None = None
         self._changed_s = self._sent_s = self._clock_s = time.monotonic()
         self._is_playing = self._must_repeat = False
+        self._repeats = 0
         if answer := _ANSWERS.get(self.settings.lockstep):
             self.listen(answer, self._take_answer)
         self.every(_LOOK_EVERY_S, self._look, self.steady_clock)
@@ -70,6 +71,9 @@ class ReelNode(FloodscoutNode[S]):
         )
         is_lost = self._must_repeat or now_s - self._sent_s > _AGAIN_S
         if is_settled and is_lost and (image := playback.unanswered):
+            self._repeats += not self._must_repeat
+            if self._repeats > _MOST_REPEATS:
+                self.fail(InputError(f"frame {playback.frames} gives no mask: see the nodes' logs"))
             self._must_repeat, self._sent_s = False, now_s
             self.publish(image.topic, image.fields)
         if not playback.loops:
@@ -108,7 +112,7 @@ class ReelNode(FloodscoutNode[S]):
             for event in playback.step(now_s) if self._is_playing else ():
                 if event.topic == self._reel.topics[0]:
                     self._tick(now_s)
-                    self._sent_s = now_s
+                    self._sent_s, self._repeats = now_s, 0
                 self.publish(event.topic, event.fields)
         except (InputError, OSError) as error:
             self.fail(error)

@@ -30,6 +30,8 @@ class PoseNode(FloodscoutNode[PoseSettings]):
         settings = self.settings
         if settings.mavlink and settings.source == "auto":
             settings = replace(settings, source="mavlink")
+        if settings.mavlink and settings.source != "mavlink":
+            raise InputError(f"mavlink is set, and source is {settings.source}: give only one")
         self._autopilots, self._frames = Autopilots(settings), pose_frames()
         self._followed: set[str] = set()
         self._lacking = ""
@@ -112,6 +114,7 @@ class PoseNode(FloodscoutNode[PoseSettings]):
 
     def _take(self, take: Take, message: Any) -> None:
         now_s = self.now_s()
+        self._autopilots.note_clock(now_s - self.running_clock().now().nanoseconds / 1e9)
         try:
             take(message, now_s)
         except InputError as error:

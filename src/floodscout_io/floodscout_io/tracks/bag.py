@@ -52,6 +52,11 @@ class BagPoses:
         ]
         return [f"{self._bag.path}: {problem}" for problem in self._notes + skipped]
 
+    @property
+    def go_by_arrival(self) -> bool:
+        """Whether the poses are timed by the recorder's clock, and not by stamps."""
+        return bool(self._adapter and self._adapter.clocks)
+
     def take(self, topic: str, message: Any, time_ns: int) -> Iterator[PoseSample]:
         try:
             self.topics[topic](message, time_ns / 1e9)

@@ -28,7 +28,6 @@ _PAIR = re.compile(rf"\b(?:gps|rtk) ?\( ?({_N}) ?, ?({_N}) ?(?:, ?([^()]{{0,40}}
 _COMPASS_PAIR = re.compile(rf"\bgps ?\( ?([ew]) ?: ?({_N}) ?, ?([ns]) ?: ?({_N}) ?[,)]")
 _HEIGHT = re.compile(rf"\bh ({_N}) ?m\b")
 _GIMBAL = re.compile(r"\bg\.pry ?\(" + ",".join([rf" ?({_N})[^,()]{{0,3}}"] * 3) + r"\)")
-_RADIANS_SPAN = 0.001
 
 
 class NoPositionsError(InputError):
@@ -135,17 +134,17 @@ def _place(text: str, is_lon_first: bool) -> tuple[float, float] | None:
 
 
 def _are_radians(cues: list[_Cue], places: list[tuple[float, float] | None]) -> bool:
-    """As degrees, they would be a hundred metres of open ocean off West Africa."""
-    if not (
-        any(places) and all("longtitude" in c.text for c, p in zip(cues, places, strict=True) if p)
-    ):
-        return False
-    return all(
-        max(map(abs, values)) <= limit and max(values) - min(values) < _RADIANS_SPAN
-        for values, limit in zip(
-            zip(*filter(None, places), strict=True), (math.pi / 2, math.pi), strict=True
-        )
-    )
+    """As degrees, they would be in the open ocean off West Africa."""
+    votes = [
+        "longtitude" in cue.text and _could_be_radians(place)
+        for cue, place in zip(cues, places, strict=True)
+        if place
+    ]
+    return 2 * sum(votes) > len(votes)
+
+
+def _could_be_radians(place: tuple[float, float]) -> bool:
+    return abs(place[0]) <= math.pi / 2 and abs(place[1]) <= math.pi
 
 
 def _point(time_s: float, text: str, place: tuple[float, float] | None) -> Point:

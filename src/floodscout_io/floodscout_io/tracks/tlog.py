@@ -33,7 +33,7 @@ def read_tlog(path: Path, settings: AutopilotSettings) -> Track:
     system = choose_system(settings.mavlink_system, {system for system, _ in senders})
     autopilot = min((each for each in senders if each[0] == system), key=lambda s: (s[1] != 1, s))
     adapter, track = Mavlink(replace(settings, mavlink_system=system), with_turns=False), Track()
-    adapter.follow(autopilot)
+    adapter.autopilot = autopilot
     if autopilot not in has_receiver:
         adapter.receivers.are_optional = True
         track.problems.append(f"{path} has no GPS_RAW_INT, so a lost fix cannot be told")

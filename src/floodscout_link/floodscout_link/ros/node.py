@@ -65,7 +65,8 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             self.listen(topic, self._counting_faults(take), newest=is_mask)
         self.every(STEP_S, self._step, clock)
         self.get_logger().info(
-            f"sending by {settings.radio}, storing in {self._link.sender.store_path}"
+            f"sending by {settings.radio} as drone {settings.drone}, "
+            f"storing in {self._link.sender.store_path}"
         )
 
     def stop(self) -> None:
