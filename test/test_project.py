@@ -89,8 +89,9 @@ def test_the_onboard_recipe_leaves_the_systems_packages_in_use(tmp_path):
     environment = {"PYTHONPATH": tmp_path / "system", "PIP_DRY_RUN": "1", "PIP_REPORT": report}
     recipe = ROOT / "scripts/install-onboard"
     subprocess.run([recipe, tmp_path / "venv"], env=os.environ | environment, check=True)
-    added = {each["metadata"]["name"].lower() for each in json.loads(report.read_text())["install"]}
-    assert {"numba", "timm", "rosbags"} <= added
+    chosen = (each["metadata"] for each in json.loads(report.read_text())["install"])
+    added = {each["name"].lower(): each["version"] for each in chosen}
+    assert {"numba", "timm", "rosbags"} <= added.keys() and added["numba"] != "0.58.0"
     assert not [name for name in added if re.match("numpy|torch|opencv|nvidia", name)]
 
 

@@ -88,7 +88,8 @@ def test_files_overrule_the_launchs_choices_and_arguments_overrule_files(planned
 
 
 def test_no_wildcard_overrules_a_later_file_or_an_argument(planned):
-    text = "/ground_station: {ros__parameters: {a: 1e6}}\n/**: {ros__parameters: {out: a, cap_bytes_s: 200}}"
+    text = "/ground_station: {ros__parameters: {a: 1e6}}\n"
+    text += "/**: {ros__parameters: {out: a, cap_bytes_s: 200}}"
     station = planned("ground", text, out="0809")["ground_station"]
     assert '"out": "0809"' in station.parameter_file.read_text()
     assert '"a": 1e6' in station.parameter_file.read_text()

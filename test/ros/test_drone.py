@@ -402,7 +402,8 @@ from launch import LaunchDescription
 from launch.actions import ExecuteProcess, IncludeLaunchDescription
 def generate_launch_description():
     arguments = dict(key_file="nope", respawn="false", radio="ros").items()
-    ours = IncludeLaunchDescription("{CONFIG}/../launch/ground.launch.py", launch_arguments=arguments)
+    path = "{CONFIG}/../launch/ground.launch.py"
+    ours = IncludeLaunchDescription(path, launch_arguments=arguments)
     return LaunchDescription([ours, ExecuteProcess(cmd=["sleep", "6"])])
 """)
         peer.start(shutil.which("ros2"), "launch", "stack.launch.py")
