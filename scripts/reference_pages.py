@@ -29,7 +29,7 @@ from link_sim.channel import Channel
 from link_sim.settings import LinkSettings
 from semantic_extractor.settings import AskSettings, ExtractorSettings
 from semantic_extractor.training.recipe import FilterRecipe, TaskRecipe
-from ttr_segmentation.settings import SegmenterSettings
+from ttr_segmentation.settings import ExportSettings, SegmenterSettings
 from ttr_segmentation.training.recipe import Recipe
 
 MADE_BY = "<!-- Made by: python scripts/reference_pages.py -->"
@@ -58,6 +58,7 @@ SECTIONS = {
     "floodscout train": Recipe,
     "Training a filter": FilterRecipe,
     "floodscout train-task, beside those": TaskRecipe,
+    "floodscout export": ExportSettings,
     "floodscout study": StudyPlan,
     "floodscout bench": BenchPlan,
 }

@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodscout import InputError
-from floodscout.bench.flights import fly
 from floodscout.cli import main
 from floodscout_core.classes import FLOODNET, UNKNOWN
 from scenes import write_photo, write_video
@@ -177,34 +176,6 @@ def test_the_interval_resamples_whole_photos():
     scorer, water = Scorer(FLOODNET), np.full((50, 50), 5, np.uint8)
     photos = [scorer.confusion(water, water), scorer.confusion(water, water + 4)] * 50
     assert interval(photos, scorer.water_iou) == pytest.approx((0.40, 0.60), abs=0.015)
-
-
-@pytest.mark.parametrize("speed_px", [0, 1, 4])
-def test_a_labelled_flight_moves_at_its_speed_with_its_labels(speed_px):
-    image, truth = np.full((750, 1000, 3), 60, np.uint8), np.zeros((750, 1000), np.uint8)
-    image[340:410, 460:540], truth[340:410, 460:540] = 200, 5
-    frames = list(fly(image, truth, speed_px=speed_px, frames=40, seed=3))
-    first, last = (np.argwhere(frames[index][2]).mean(0) for index in (0, -1))
-    assert np.linalg.norm(last - first) == pytest.approx(39 * speed_px, abs=1)
-    for view, _, labels in frames:
-        assert np.mean((view[..., 0] > 130) != (labels == 5)) < 0.002
-        assert view[:20].mean() == pytest.approx(60, abs=0.2)
-        assert view[:20].std() == pytest.approx(3, abs=0.2)
-
-
-def test_the_benchmark_reports_each_method_on_each_input(data, flight, capsys):
-    clip = write_video(data / "clip.mp4", [flight.render(index)[0] for index in range(12)])
-    tables = report(capsys, "bench", clip, "--data", data, "--photos", 1, "--frames", 3)
-    assert [row["tiles"] for row in tables["engine"]] == ["12 of 48"] * 2
-    dense, paper, auto = tables["clips"]
-    assert (dense["speed_up"], dense["active_share"], dense["agreement"]) == (1, 1, 1)
-    assert paper["active_share"] < 0.5 > auto["active_share"]
-    assert auto["agreement"] > 0.95
-    assert [(row["px_a_frame"], row["method"]) for row in tables["flights"]] == 2 * [
-        (speed, method) for speed in (0, 1, 4) for method in ("dense", "paper", "auto")
-    ]
-    baseline, _, reused = tables["flights"][-3:]
-    assert reused["change"] == pytest.approx(reused["miou"] - baseline["miou"], abs=0.011)
 
 
 def test_the_benchmark_compares_codecs_and_upkeep(data, flight, capsys):

@@ -14,6 +14,7 @@ from floodscout.commands import (
     demo,
     doctor,
     evaluate,
+    export,
     ground,
     link,
     pack,
@@ -43,6 +44,7 @@ _COMMANDS = {
     "train": train,
     "train-task": train_task,
     "eval": evaluate,
+    "export": export,
     "study": study,
     "bench": bench,
 }

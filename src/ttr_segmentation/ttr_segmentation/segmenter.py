@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.classes import UNKNOWN
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Image, Mask, check_size, size_of
 from floodscout_core.geometry import Homography, project, rescaled, resizing
@@ -26,7 +25,7 @@ from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
 from ttr_segmentation.reuse.paper import PaperReuse
 from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling, to_tensor
 from ttr_segmentation.settings import SegmenterSettings
-from ttr_segmentation.unseen import is_blank, without_no_data
+from ttr_segmentation.unseen import mark_unseen
 from ttr_segmentation.weights import load_model
 from ttr_segmentation.working_image import shrink, working_size
 
@@ -155,8 +154,7 @@ class Segmenter:
 
         ids, tiling = strategy.segment(frame, self._settings)
         self._time_s = time_s
-        blank = is_blank(working)
-        ids = np.full_like(ids, UNKNOWN) if blank else without_no_data(ids, working)
+        ids, blank = mark_unseen(ids, working)
         marks.append(time.perf_counter())
 
         mask = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
+from floodscout_core.frame import MAX_SIDE_PX, MIN_SIDE_PX
 from floodscout_core.schema import Settings, option
 
 
@@ -50,3 +51,10 @@ class SegmenterSettings(Settings):
         super().__post_init__()
         if self.tile_px % 32:
             raise InputError(f"tile_px must be a multiple of 32, not {self.tile_px}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(Settings):
+    model: str = option("default", "A shipped model's name, or a weights file.")
+    width: int = option(1280, "Of the camera's frames.", bounds=(MIN_SIDE_PX, MAX_SIDE_PX))
+    height: int = option(720, "Of the camera's frames.", bounds=(MIN_SIDE_PX, MAX_SIDE_PX))

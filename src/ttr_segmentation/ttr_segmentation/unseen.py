@@ -10,6 +10,13 @@ _DARK, _BLOWN_OUT, _BLANK_SHARE = 24, 245, 0.97
 _NO_DATA, _NO_DATA_PX = 3, 15
 
 
+def mark_unseen(ids: Mask, image: Image) -> tuple[Mask, bool]:
+    """And whether the whole picture is blank."""
+    if is_blank(image):
+        return np.full_like(ids, UNKNOWN), True
+    return _without_no_data(ids, image), False
+
+
 def is_blank(image: Image) -> bool:
     """Dark, blown out or of one colour all over, as with a covered lens or a dead feed."""
     sample = np.ascontiguousarray(image[2::8, 2::8])
@@ -19,7 +26,7 @@ def is_blank(image: Image) -> bool:
     return bool(cv2.meanStdDev(sample)[1].max() < 0.1)
 
 
-def without_no_data(ids: Mask, image: Image) -> Mask:
+def _without_no_data(ids: Mask, image: Image) -> Mask:
     """Unknown wherever a whole patch is pure black: letterbox bars, or a mosaic's border."""
     green = cv2.extractChannel(image, 1)
     if np.count_nonzero(green <= _NO_DATA) < _NO_DATA_PX**2:

@@ -10,9 +10,9 @@ from floodscout_core.frame import Image
 
 SIDE_MULTIPLE = 32
 MIN_WORKING_PIXELS, MAX_WORKING_PIXELS = 64 * 64, 3840 * 2160
-_IMAGENET_MEAN = np.array([123.675, 116.28, 103.53])
-_IMAGENET_STD = np.array([58.395, 57.12, 57.375])
-_NORMALISED = ((np.arange(256)[:, None, None] - _IMAGENET_MEAN) / _IMAGENET_STD).astype(np.float32)
+IMAGENET_MEAN = np.array([123.675, 116.28, 103.53])
+IMAGENET_STD = np.array([58.395, 57.12, 57.375])
+_NORMALISED = ((np.arange(256)[:, None, None] - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32)
 
 
 def working_size(width: int, height: int, pixels: int) -> tuple[int, int]:

@@ -1,20 +1,17 @@
-"""The three modes on the same frames, turn and turn about."""
+"""Several methods on the same frames, turn and turn about."""
 
-import dataclasses
 import itertools
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
+from floodscout.bench.methods import DENSE, Method
 from floodscout_core.frame import Image, Mask, size_of
-from ttr_segmentation.network import Model
-from ttr_segmentation.segmenter import Segmenter
-from ttr_segmentation.settings import SegmenterSettings
 
-DENSE = "dense"
-METHODS = {DENSE: "off", "paper": "paper", "auto": "auto"}
 TURN_FRAMES = 10
+_IDLE_S, _MOST_PAUSES = 0.004, 50
 
 T = TypeVar("T")
 
@@ -26,48 +23,56 @@ class Contest:
     as it never does in use.
     """
 
-    def __init__(self, settings: SegmenterSettings, model: Model) -> None:
-        self._segmenters = {
-            method: Segmenter(dataclasses.replace(settings, reuse=reuse), model=model)
-            for method, reuse in METHODS.items()
-        }
+    def __init__(self, methods: dict[str, Method]) -> None:
+        self.methods, self._order = methods, list(methods)
         self._size: tuple[int, int] | None = None
-        self._order = list(METHODS)
-        self._samples: dict[str, list[tuple[float, float]]] = {method: [] for method in METHODS}
+        self.samples: dict[str, list[tuple[float, float, float]]] = {name: [] for name in methods}
+        """For each frame: milliseconds, those of all threads together, and the share computed."""
 
     def run(
         self, frames: Iterable[tuple[Image, float | None, T]]
     ) -> Iterator[tuple[dict[str, Mask], T]]:
         """From each frame's image, time and tag to each method's mask, and the tag."""
         frames = iter(frames)
-        for segmenter in self._segmenters.values():
-            segmenter.reset()
+        for method in self.methods.values():
+            method.reset()
         while turn := list(itertools.islice(frames, TURN_FRAMES)):
             if self._size != size_of(turn[0][0]):
                 self._size = size_of(turn[0][0])
-                for segmenter in self._segmenters.values():
-                    segmenter.warm_up(self._size)
+                for method in self.methods.values():
+                    method.warm_up(self._size)
             masks: list[dict[str, Mask]] = [{} for _ in turn]
             self._order.append(self._order.pop(0))
-            for method in self._order:
-                segmenter = self._segmenters[method]
+            for name in self._order:
+                _let_threads_rest()
                 for (image, time_s, _), by_method in zip(turn, masks, strict=True):
-                    result = segmenter.segment(image, time_s)
-                    self._samples[method].append((result.latency_ms, result.active_fraction))
-                    by_method[method] = result.mask
+                    start_s, start_cpu_s = time.perf_counter(), time.process_time()
+                    by_method[name], share = self.methods[name].segment(image, time_s)
+                    taken_s = time.perf_counter() - start_s, time.process_time() - start_cpu_s
+                    self.samples[name].append((1e3 * taken_s[0], 1e3 * taken_s[1], share))
             yield from zip(masks, (tag for *_, tag in turn), strict=True)
 
     def take_timings(self) -> dict[str, dict[str, Any]]:
-        """Each method's figures since the last call."""
-        samples = {method: np.array(values).T for method, values in self._samples.items()}
-        self._samples = {method: [] for method in METHODS}
+        """Each method's figures since the last call. The speed-up is over our own dense pass."""
+        samples = {name: np.array(values).T for name, values in self.samples.items()}
+        self.samples = {name: [] for name in self.methods}
         return {
-            method: {
-                "method": method,
-                "mean_ms": round(float(latency.mean()), 1),
+            name: {
+                "method": name,
+                "mean_ms": round(float(latency.mean()), 2),
                 "p95_ms": round(float(np.percentile(latency, 95)), 1),
+                "cpu_ms": round(float(cpu.mean()), 2),
                 "speed_up": round(float(samples[DENSE][0].mean() / latency.mean()), 2),
                 "active_share": round(float(active.mean()), 3),
             }
-            for method, (latency, active) in samples.items()
+            for name, (latency, cpu, active) in samples.items()
         }
+
+
+def _let_threads_rest() -> None:
+    """A runtime's threads spin for a while after its turn, on the cores that the next one needs."""
+    for _ in range(_MOST_PAUSES):
+        before_s = time.process_time()
+        time.sleep(_IDLE_S)
+        if time.process_time() - before_s < _IDLE_S / 4:
+            return

@@ -7,15 +7,18 @@ from floodscout_core.schema import Settings, option
 
 T = TypeVar("T")
 
-_GROUPS = {"segmentation": ("engine", "clips", "flights"), "link": ("codec", "upkeep", "sortie")}
+_GROUPS = {
+    "segmentation": ("engine", "clips", "cuts", "flights", "events", "tau"),
+    "link": ("codec", "upkeep", "sortie"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class BenchPlan(Settings):
     part: str = option(
         "segmentation",
-        "segmentation is those of engine, clips and flights that have their input, and link those "
-        "of codec, upkeep and sortie.",
+        "segmentation is those from engine to tau that have their input, and link those from codec "
+        "to sortie.",
         choices=tuple(name for group, parts in _GROUPS.items() for name in (group, *parts)),
     )
     split: str = option(

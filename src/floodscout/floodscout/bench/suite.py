@@ -1,7 +1,8 @@
-"""The three parts of the segmenter's benchmark."""
+"""The parts of the segmenter's benchmark."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,19 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from floodscout.bench import flights
-from floodscout.bench.contest import DENSE, METHODS, Contest
+from floodscout.bench import figures, flights
+from floodscout.bench.clips import ClipJudge, means_over_clips
+from floodscout.bench.contest import Contest
 from floodscout.bench.engine import time_engine
+from floodscout.bench.events import compare_events
+from floodscout.bench.methods import AUTO, DENSE, PAPER, Lineup, Ours
 from floodscout.bench.plan import BenchPlan
 from floodscout_core.errors import InputError
-from floodscout_io.footage import Footage, open_footage
+from floodscout_core.frame import Frame
+from floodscout_io.footage import open_footage
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.hardware import choose_device, choose_dtype
-from ttr_segmentation.network import Model, Network
+from ttr_segmentation.network import Network
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.training.datasets import NADIR, OBLIQUE, LabelledPhoto, labelled_photos
 from ttr_segmentation.training.evaluation import floodnet_scorer
@@ -26,17 +31,18 @@ from ttr_segmentation.weights import load_model
 from ttr_segmentation.working_image import working_size
 
 Row = dict[str, Any]
+TAUS = 0.95, 0.98, 0.99, 0.995, 0.999
 
 
 def run_benchmark(
     plan: BenchPlan, settings: SegmenterSettings, *, clips: list[Path], data: Path | None
-) -> dict[str, list[Row]]:
-    """Tables by name. All inputs are checked before anything is timed."""
+) -> tuple[dict[str, list[Row]], dict[str, Callable[[], bytes]]]:
+    """Tables, and what draws each figure. All inputs are checked before anything is timed."""
     footage = [open_footage(clip) for clip in clips] if plan.covers("clips") else []
     photos = {}
-    if data and plan.covers("flights"):
+    if data and any(map(plan.covers, ("cuts", "flights", "events", "tau"))):
         photos = {name: labelled_photos(data, name, plan.split) for name in (NADIR, OBLIQUE)}
-    if plan.part in ("clips", "flights") and not (footage or photos):
+    if plan.part not in ("segmentation", "engine") and not (footage or photos):
         raise InputError(f"there is no input for the {plan.part}: give --data DIR")
 
     model, device = load_model(settings.model), choose_device(settings.device)
@@ -66,39 +72,58 @@ def run_benchmark(
             )
             for name, network in networks.items()
         ]
-    if footage or photos:
-        contest = Contest(settings, model)
-    if footage:
-        report["clips"] = [row for clip in footage for row in _clip(contest, model, clip)]
+    if not (footage or photos):
+        return report, {}
+    lineup = Lineup(settings, model)
+    pictures: dict[str, Callable[[], bytes]] = {}
+    methods = {DENSE: lineup.dense[DENSE]} | lineup.cheap
     if photos:
         scorer = floodnet_scorer(model.classes)
-        report["flights"] = [
+    chosen = {name: plan.spread(every) for name, every in photos.items()}
+    every_photo = [photo for some in chosen.values() for photo in some]
+    if footage:
+        judge = ClipJudge(Contest(lineup.dense | lineup.cheap), model, dense=lineup.dense)
+        report["clips"] = [
             row
-            for name, every in photos.items()
-            for speed in flights.SPEEDS_PX
-            for row in _flight(contest, scorer, name, plan.spread(every), speed, plan.frames)
+            for clip in footage
+            for row in judge.rows(clip.path.stem, tqdm(clip, clip.path.stem, clip.count, False))
         ]
-    return report
+        report["all clips"] = means_over_clips(report["clips"])
+        report["work against flow"] = judge.correlations()
+        pictures["work_against_flow.png"] = partial(figures.flow_figure, judge)
+    if photos and plan.covers("cuts"):
+        judge = ClipJudge(Contest(lineup.dense | lineup.cheap), model, dense=lineup.dense)
+        report["cuts"] = list(judge.rows("only cuts", _cuts(every_photo), with_flow=False))
+    if photos and plan.covers("flights"):
+        contest = Contest(methods)
+        report["flights"] = [
+            {"photos": f"{len(some)} {name}", "flight": kind, "px_a_frame": manoeuvre.speed_px}
+            | row
+            for name, some in chosen.items()
+            for kind, manoeuvre in flights.MANOEUVRES.items()
+            for row in _flight(contest, scorer, name, some, kind, plan.frames)
+        ]
+        pictures["accuracy_against_speed.png"] = partial(figures.accuracy_figure, report["flights"])
+    if photos and plan.covers("events"):
+        report["events"] = compare_events(methods, model.classes, every_photo)
+    if photos and plan.covers("tau"):
+        gates = {f"{g} {tau}": (g, tau) for g in (PAPER, AUTO) for tau in TAUS}
+        tuned = {name: Ours(settings, model, reuse=g, tau=tau) for name, (g, tau) in gates.items()}
+        contest = Contest({DENSE: methods[DENSE], **tuned})
+        report["tau"] = [
+            {"photos": f"{len(some)} {name}", "tau": gate[1]} | row | {"method": gate[0]}
+            for name, some in chosen.items()
+            for row in _flight(contest, scorer, name, some, "1 px", plan.frames)
+            if (gate := gates.get(row["method"]))
+        ]
+        pictures["tau.png"] = partial(figures.tau_figure, report["tau"])
+    return report, pictures
 
 
-def _clip(contest: Contest, model: Model, footage: Footage) -> Iterator[Row]:
-    """Clips have no labels, so accuracy is the share of pixels on dense's side of the waterline."""
-    agreement, water = dict.fromkeys(METHODS, 0.0), dict.fromkeys(METHODS, 0.0)
-    count = 0
-    frames = tqdm(footage, footage.path.stem, total=footage.count, leave=False)
-    for masks, _ in contest.run((frame.image, frame.time_s, None) for frame in frames):
-        wet = {method: model.classes.is_water(mask) for method, mask in masks.items()}
-        for method, flags in wet.items():
-            agreement[method] += np.count_nonzero(flags == wet[DENSE]) / flags.size
-            water[method] += np.count_nonzero(flags) / flags.size
-        count += 1
-    for method, timing in contest.take_timings().items():
-        yield {
-            "clip": footage.path.stem,
-            **timing,
-            "water_share": round(water[method] / count, 4),
-            "agreement": round(agreement[method] / count, 4),
-        }
+def _cuts(photos: list[LabelledPhoto]) -> Iterator[Frame]:
+    for index, photo in enumerate(photos):
+        image = next(flights.fly(*photo.read(), flights.Manoeuvre(), frames=2, seed=index))[0]
+        yield Frame(image=image, time_s=index / flights.RATE_HZ, name="")
 
 
 def _flight(
@@ -106,14 +131,14 @@ def _flight(
     scorer: Scorer,
     dataset: str,
     photos: list[LabelledPhoto],
-    speed_px: int,
+    kind: str,
     frames: int,
 ) -> Iterator[Row]:
     """One leg over each photo. mIoU is in points: of nine classes, or of water and land."""
-    legs: dict[str, list[Confusion]] = {method: [] for method in METHODS}
-    for seed, photo in enumerate(tqdm(photos, f"{dataset} at {speed_px} px", leave=False)):
-        leg: dict[str, list[Confusion]] = {method: [] for method in METHODS}
-        views = flights.fly(*photo.read(), speed_px=speed_px, frames=frames, seed=seed)
+    legs: dict[str, list[Confusion]] = {method: [] for method in contest.methods}
+    for seed, photo in enumerate(tqdm(photos, f"{dataset}, {kind}", leave=False)):
+        leg: dict[str, list[Confusion]] = {method: [] for method in contest.methods}
+        views = flights.fly(*photo.read(), flights.MANOEUVRES[kind], frames=frames, seed=seed)
         for masks, truth in contest.run(views):
             for method, mask in masks.items():
                 leg[method].append(scorer.confusion(truth, mask))
@@ -125,8 +150,6 @@ def _flight(
     for method, timing in contest.take_timings().items():
         changes = np.nan_to_num(alone[method] - alone[DENSE])
         yield {
-            "photos": f"{len(photos)} {dataset}",
-            "px_a_frame": speed_px,
             **timing,
             "miou": rounded(pooled[method], 2),
             "change": rounded(pooled[method] - pooled[DENSE], 2),

@@ -2,10 +2,13 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from floodscout.bench.plan import BenchPlan
 from floodscout.commands.options import add_data_option, add_options, read_options
+from floodscout_core.errors import InputError
+from floodscout_core.files import write_whole
 from ttr_segmentation.settings import SegmenterSettings
 
 
@@ -15,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_data_option(parser, required=False)
     parser.add_argument("--json", action="store_true", help="Print JSON in place of the tables.")
+    parser.add_argument("--figures", type=Path, metavar="DIR", help="A new folder to draw them in.")
     add_options(parser, BenchPlan)
     add_options(parser, SegmenterSettings, without=("reuse",))
 
@@ -30,11 +34,19 @@ def execute(arguments: argparse.Namespace) -> None:
 
     data = arguments.data
     clips = arguments.clips or (sorted(data.glob("video/*.mp4")) if data else [])
-    run = run_link_benchmark if plan.is_of_link else run_benchmark
-    report = run(plan, settings, clips=clips, data=data)
+    if (folder := arguments.figures) and folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty: give a new folder for the figures")
+    if plan.is_of_link:
+        report = run_link_benchmark(plan, settings, clips=clips, data=data)
+        figures: dict[str, Callable[[], bytes]] = {}
+    else:
+        report, figures = run_benchmark(plan, settings, clips=clips, data=data)
     if arguments.json:
         print(json.dumps(report, indent=2))
     else:
         print(
             *(f"## {part}\n\n{markdown_table(rows)}\n" for part, rows in report.items()), sep="\n"
         )
+    for name, draw in figures.items() if folder else ():
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / name, draw())

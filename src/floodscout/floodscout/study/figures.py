@@ -1,12 +1,11 @@
 """The sheet of examples, and the plot of error against bytes."""
 
-import io
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from floodscout.study.errors import Row
 from floodscout.study.feeds import Arrival
+from floodscout.tables import png
 from floodscout_core.frame import Image
 from floodscout_core.task_mask import TaskMask
 
@@ -21,7 +20,7 @@ def example_sheet(columns: dict[str, list[Arrival]]) -> bytes:
         for axes, arrival in zip(cells, arrivals, strict=True):
             axes.imshow(_colours(arrival.seen), interpolation="nearest")
             axes.set(xticks=[], yticks=[], xlabel=f"{arrival.size_bytes} bytes")
-    return _png(figure)
+    return png(figure)
 
 
 def _colours(seen: TaskMask | Image) -> Image:
@@ -54,10 +53,4 @@ def error_plot(rows: list[Row]) -> bytes:
     axes.set(xscale="log", xlabel="bytes a picture", ylabel="error %, with its 95% interval")
     axes.set_ylim(bottom=0)
     figure.legend(loc="outside right upper", fontsize=8)
-    return _png(figure)
-
-
-def _png(figure: Figure) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=100)
-    return content.getvalue()
+    return png(figure)
