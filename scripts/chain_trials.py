@@ -128,8 +128,11 @@ class Trial:
 
     def soak(self, seconds: float) -> None:
         def resident_mb() -> dict[str, float]:
+            """Without libraries' pages, which the kernel may drop, and so hide a leak."""
             return {
-                name: int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
+                name: int(
+                    re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
+                )
                 / 1e3
                 for name, pid in pids.items()
             }

@@ -29,9 +29,9 @@ def test_black_patches_are_like_each_other_and_unlike_the_rest():
 
 @pytest.mark.parametrize(("change", "is_seen"), [(0, False), (6, False), (8, True), (-8, True)])
 def test_a_plain_block_may_change_by_seven_levels(change, is_seen):
-    reference = np.full((8, 8, 3), 120, np.uint8)
+    reference = np.full((16, 16, 3), 120, np.uint8)
     similarity = centred_similarity(np.full_like(reference, 120 + change), reference, 8)
-    assert (similarity.item() <= 0.99) == is_seen
+    assert (similarity.min() <= 0.99) == is_seen
 
 
 def test_only_the_changed_block_is_dissimilar():

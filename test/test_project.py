@@ -17,6 +17,7 @@ from scenes import ROOT, read_results, write_video
 
 
 def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(flight, tmp_path):
+    pytest.importorskip("numba", minversion="0.60", reason="this Numba is held at NumPy 1")
     source, site = tmp_path / "source", tmp_path / "site"
     leave = shutil.ignore_patterns(
         ".*", "build", "install", "log", "*.egg-info", "floodscout-demo*"

@@ -217,6 +217,8 @@ def test_the_documented_recipes_made_the_shipped_tasks():
 def text_encoder(tmp_path):
     """A real RoBERTa, of one narrow layer."""
     transformers = pytest.importorskip("transformers")
+    if not transformers.is_torch_available():
+        pytest.skip("this transformers needs a newer torch")
     from tokenizers import ByteLevelBPETokenizer
 
     words, folder = ByteLevelBPETokenizer(), tmp_path / "roberta"

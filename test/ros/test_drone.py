@@ -18,6 +18,8 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from floodscout_msgs.msg import CameraPose, LinkStats, Reception, Sparsity, TaskMask
 from pymavlink.dialects.v20 import common
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
@@ -112,13 +114,27 @@ def test_a_clip_as_a_bag_gives_runs_masks_in_every_loop(peer, clip, tmp_path):
     expected = read_results(tmp_path / "run")[2]
     masks = peer.listen(Image, "segmentation/mask", 1000)
     stats = peer.listen(LinkStats, "link/stats")
-    peer.launch("replay", input="bag", lockstep=True, loop=True, rate=4, out="mission")
+    (tmp_path / "held.yaml").write_text("/**/player: {ros__parameters: {paused: true}}")
+    peer.launch(
+        "replay",
+        input="bag",
+        lockstep=True,
+        loop=True,
+        rate=4,
+        out="mission",
+        params_file=tmp_path / "held.yaml",
+    )
+    peer.status("ttr_segmentation", lambda status: "no images" in status.message)  # it knows of us
+    go = Parameter("paused", value=False).to_parameter_msg()
+    assert (
+        peer.call(SetParameters, "set_parameters", "player", parameters=[go]).results[0].successful
+    )
     peer.until(lambda: len(masks) >= 2 * len(expected))
-    for mask, wanted in zip(masks, 2 * expected, strict=False):
-        assert np.array_equal(mask_from_message(mask), wanted)
     bag = Bag(tmp_path / "run/masks_bag")
     stamps = [stamp_s(message.header) for _, _, message in bag.messages(["/segmentation/mask"])]
-    assert [stamp_s(mask.header) for mask in masks[: len(stamps)]] == stamps
+    assert [stamp_s(mask.header) for mask in masks[: 2 * len(stamps)]] == 2 * stamps
+    pairs = zip(masks, 2 * expected, strict=False)
+    assert [np.count_nonzero(mask_from_message(a) != b) for a, b in pairs] == 2 * len(stamps) * [0]
     report = peer.status("semantic_extractor", bool)
     assert values_of(report)["frames_dropped"] == "0"
 
@@ -138,7 +154,7 @@ def test_a_clip_as_a_bag_gives_runs_masks_in_every_loop(peer, clip, tmp_path):
 
 def test_a_replay_ends_by_itself(peer, flight, tmp_path):
     write_video(tmp_path / "a.mp4", (flight.render(n)[0] for n in range(10)))
-    (tmp_path / "quick.yaml").write_text("/**/player: {ros__parameters: {linger_s: 0, rat: 2}}")
+    (tmp_path / "quick.yaml").write_text("/**/player: {ros__parameters: {linger_s: 2, rat: 2}}")
     player = peer.plan("replay", input="a.mp4", params_file=tmp_path / "quick.yaml")[0]
     images = peer.listen(Image, "image")
     process = peer.start_planned(player)

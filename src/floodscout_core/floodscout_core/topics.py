@@ -36,10 +36,10 @@ _BOTH = f"{_SEGMENTER} {_EXTRACTOR}"
 # fmt: off
 IMAGE = Topic(
     "image", _IMAGE, "camera player", _BOTH,
-    "The camera's images, raw or compressed.", Qos.ADAPTIVE, 1)
+    "The camera's images, raw or compressed.", Qos.ADAPTIVE)
 COMPRESSED_IMAGE = Topic(
     "image/compressed", "sensor_msgs/msg/CompressedImage", "player", _BOTH,
-    "Taken while nothing publishes `image`.", Qos.ADAPTIVE, 1)
+    "Taken while nothing publishes `image`.", Qos.ADAPTIVE)
 CAMERA_INFO = Topic(
     "camera_info", "sensor_msgs/msg/CameraInfo", "player", "downlink",
     "Intrinsics and distortion.", Qos.BEST_EFFORT)

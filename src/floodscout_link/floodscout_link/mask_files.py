@@ -101,6 +101,7 @@ def _read(path: Path) -> tuple[Mask, str | None]:
             warnings.simplefilter("ignore")  # Pillow's remarks on large sizes
             with PIL.Image.open(path, formats=MASK_FORMATS) as image:
                 check_mask_size(*image.size, name=str(path))
+                image.load()  # NumPy before 1.23 would swallow its error
                 values, bands = np.atleast_3d(np.asarray(image)), image.getbands()
                 chunk = image.info.get(TEXT_KEY)
     except InputError:

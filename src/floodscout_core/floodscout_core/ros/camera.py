@@ -49,7 +49,7 @@ class CameraSubscription:
                 return
             self._node.destroy_subscription(self._subscription)
         self._choice = topic, kind, reliability = choice or self._choice
-        qos = QoSProfile(depth=topics.IMAGE.depth, reliability=reliability)
+        qos = QoSProfile(depth=1, reliability=reliability)
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # a mismatch is mended here
         self._subscription = self._node.create_subscription(
             kind, topic, self._callback, qos, event_callbacks=quiet

@@ -16,8 +16,8 @@ from floodscout_io.replay.settings import PlaybackSettings, PlayerSettings
 S = TypeVar("S", bound=PlaybackSettings)
 
 _STEP_S, _LOOK_EVERY_S, _CLOCK_EVERY_S = 0.004, 0.25, 0.01
-_SETTLE_S = 1.0
-"""DDS tells each side of a match at its own time, and what is sent before both know is lost."""
+_SETTLE_S = 3.0
+"""DDS tells each node of a match at its own time, and a reader that hears late misses frames."""
 _SLOW_S, _AGAIN_S, _MOST_REPEATS = 3.0, 30.0, 2
 _ANSWERS = {"segmentation": topics.MOTION, "extractor": topics.TASK_MASK}
 
