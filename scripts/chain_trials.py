@@ -174,6 +174,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20.0)
     parser.add_argument("--port", type=int, default=14570)
     options, more = parser.parse_known_args()
+    # In the background it starts out ignored, and the launches would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     spawn = multiprocessing.get_context("spawn")
     sent = spawn.Value("q", 0)
     playing = options.clip, options.width, options.rate_hz, sent
