@@ -39,6 +39,7 @@ def flow_figure(judge: ClipJudge) -> bytes:
         axes.scatter(judge.flow_px, judge.work[row["method"]], s=6, alpha=0.4)
         axes.set(title=f"{row['method']}: Pearson's r is {row['r']}", ylim=(-0.03, 1.03))
         axes.set_xscale("symlog", linthresh=1)
+        axes.set_xlim(left=0)
         axes.set(xlabel="mean optical flow, pixels a frame", ylabel="share of tiles computed")
     return png(figure)
 
