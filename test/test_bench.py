@@ -1,8 +1,7 @@
+import importlib.util
 import json
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
 from floodscout import Segmenter, SegmenterSettings
@@ -11,7 +10,10 @@ from floodscout.bench.flights import MANOEUVRES, Manoeuvre, fly
 from floodscout.bench.methods import Lineup
 from floodscout.cli import main
 from floodscout_core.classes import FLOODNET, ClassTable
-from scenes import BLUE, GRASS, WATER, blue_is_water, ground, iou, write_video
+from scenes import BLUE, GRASS, WATER, blue_is_water, ground, iou, write_photo, write_video
+from ttr_segmentation.network import Model
+from ttr_segmentation.pspnet import PSPNet
+from ttr_segmentation.weights import save_model
 from ttr_segmentation.working_image import shrink
 
 
@@ -69,6 +71,10 @@ def test_events_show_at_once_with_reuse_and_late_with_keyframes():
 
 
 def test_the_benchmark_reports_each_method_on_each_input(data, flight, tmp_path, capsys):
+    for rival in ("onnx", "onnxruntime"):
+        pytest.importorskip(rival)
+    if not importlib.util.find_spec("openvino"):  # imported here, it would report that to its maker
+        pytest.skip("openvino is not installed")
     clip = write_video(data / "clip.mp4", [flight.render(index)[0] for index in range(60, 72)])
     options = "--data", data, "--photos", 1, "--frames", 3, "--figures", tmp_path / "figures"
     assert main(["bench", "--json", *map(str, (clip, *options))]) == 0
@@ -93,7 +99,23 @@ def test_the_benchmark_reports_each_method_on_each_input(data, flight, tmp_path,
     assert len(list(tmp_path.glob("figures/*.png"))) == 3
 
 
+def test_photos_and_a_pspnet_are_refused(tmp_path, capsys):
+    network = PSPNet("resnet18", len(FLOODNET))
+    model = Model(
+        network=network, encoder="resnet18", classes=FLOODNET, working_pixels=4096, training={}
+    )
+    save_model(model, path := tmp_path / "a.safetensors")
+    photo = write_photo(tmp_path / "a.png", ground(64, 64))
+    for arguments, cause in [
+        (["bench", "--model", path], "PSPNet"),
+        (["export", "--model", path, "--out", tmp_path / "a.onnx"], "PSPNet"),
+        (["bench", photo], "give videos"),
+    ]:
+        assert main(list(map(str, arguments))) == 2 and cause in capsys.readouterr().err
+
+
 def test_the_exported_network_gives_the_segmenters_masks(flight, tmp_path, capsys):
+    onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
     command = [
         "export",
         "--out",

@@ -133,3 +133,9 @@ def test_the_documented_class_filter_loads(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_colcon_tests_each_package_with_pytest():
+    """It would otherwise run unittest, which fails from Python 3.12 where it finds no tests."""
+    declared = ['"test": ["pytest"]' in path.read_text() for path in ROOT.glob("src/*/setup.py")]
+    assert declared == [True] * 7

@@ -44,6 +44,10 @@ def to_onnx(model: Model, size: tuple[int, int], *, as_engine: bool = False) -> 
 
     `as_engine` gives what a `Program` takes and returns instead: normalised, and channels last.
     """
+    if model.architecture == "pspnet":
+        raise InputError(
+            "ONNX lacks a PSPNet's pooling: export a model of the pyramid architecture"
+        )
     try:
         import onnx
     except ImportError as error:

@@ -33,10 +33,9 @@ class Contest:
         self, frames: Iterable[tuple[Image, float | None, T]]
     ) -> Iterator[tuple[dict[str, Mask], T]]:
         """From each frame's image, time and tag to each method's mask, and the tag."""
-        frames = iter(frames)
         for method in self.methods.values():
             method.reset()
-        while turn := list(itertools.islice(frames, TURN_FRAMES)):
+        for turn in _turns(frames):
             if self._size != size_of(turn[0][0]):
                 self._size = size_of(turn[0][0])
                 for method in self.methods.values():
@@ -67,6 +66,15 @@ class Contest:
             }
             for name, (latency, cpu, active) in samples.items()
         }
+
+
+def _turns(
+    frames: Iterable[tuple[Image, float | None, T]],
+) -> Iterator[list[tuple[Image, float | None, T]]]:
+    """Each of one size, so that no warming up is timed."""
+    for _, alike in itertools.groupby(frames, lambda frame: size_of(frame[0])):
+        while turn := list(itertools.islice(alike, TURN_FRAMES)):  # noqa: B031
+            yield turn
 
 
 def _let_threads_rest() -> None:

@@ -44,11 +44,14 @@ def compare_events(
         wanted = classes.is_water(methods[DENSE].segment(frames[start], None)[0][at])
         if wanted.mean() < 0.5:
             continue
+        shows = {}
         for name, method in methods.items():
             method.reset()
             masks = [method.segment(frame, n / RATE_HZ)[0][at] for n, frame in enumerate(frames)]
-            shows = [classes.is_water(mask)[wanted].mean() >= 0.5 for mask in masks[start:]]
-            delays[name].append(shows.index(True) if any(shows) else np.inf)
+            shows[name] = [classes.is_water(m)[wanted].mean() >= 0.5 for m in masks[start - 1 :]]
+        if not any(before for before, *_ in shows.values()):  # or a false alarm would pass for it
+            for name, (_, *after) in shows.items():
+                delays[name].append(after.index(True) if any(after) else np.inf)
     return [
         {
             "method": name,

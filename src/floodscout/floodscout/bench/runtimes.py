@@ -1,4 +1,4 @@
-"""The same weights in other dense runtimes, each at its fastest precision."""
+"""The same weights in other dense runtimes. OpenVINO takes its fastest precision."""
 
 import importlib.util
 import sys

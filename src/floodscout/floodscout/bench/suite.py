@@ -39,6 +39,9 @@ def run_benchmark(
 ) -> tuple[dict[str, list[Row]], dict[str, Callable[[], bytes]]]:
     """Tables, and what draws each figure. All inputs are checked before anything is timed."""
     footage = [open_footage(clip) for clip in clips] if plan.covers("clips") else []
+    for each in footage:
+        if not each.rate_hz:
+            raise InputError(f"{each.path} holds photos, which share nothing: give videos or bags")
     photos = {}
     if data and any(map(plan.covers, ("cuts", "flights", "events", "tau"))):
         photos = {name: labelled_photos(data, name, plan.split) for name in (NADIR, OBLIQUE)}
@@ -46,6 +49,10 @@ def run_benchmark(
         raise InputError(f"there is no input for the {plan.part}: give --data DIR")
 
     model, device = load_model(settings.model), choose_device(settings.device)
+    if model.architecture == "pspnet":
+        raise InputError(
+            "a PSPNet has no reuse to measure: give a model of the pyramid architecture"
+        )
     dtype = choose_dtype(device, settings.precision)
     machine = {
         "device": torch.cuda.get_device_name() if device.type == "cuda" else platform.machine(),

@@ -1,6 +1,7 @@
 """A plan, as actions of `ros2 launch`."""
 
 import atexit
+import itertools
 import shutil
 import sys
 import tempfile
@@ -36,7 +37,7 @@ def _nodes(context: Any, launch: str) -> list[Any]:
     config = Path(get_package_share_directory("floodscout"), "config")
     given = dict(context.launch_configurations)
     # An autopilot's launch file may include ours, and must not end with one of our nodes.
-    is_alone = any(Path(word).name == f"{launch}.launch.py" for word in sys.argv)
+    is_alone = ("floodscout", f"{launch}.launch.py") in itertools.pairwise(sys.argv)
     is_required = ARGUMENTS["required"].read("required", given["required"] or str(is_alone))
     if not given["namespace"].startswith("/"):
         pushed = given.get("ros_namespace", "").split("/")

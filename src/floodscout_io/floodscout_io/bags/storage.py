@@ -71,22 +71,30 @@ class Storage:
             with self._reader() as reader:
                 for connection in reader.connections:
                     self.counts[self._channel(connection)] += connection.msgcount
-                return bool(+self.counts) and all("/" in c.msgtype for c in reader.connections)
+                is_told = bool(+self.counts) or not head_of(self._path).startswith(
+                    salvage.MCAP_MAGIC
+                )
+                return is_told and all("/" in c.msgtype for c in reader.connections)
         except Exception:  # on damage, rosbags lets through whatever its parts raise
             return False
 
     def _indexed(self, topics: Collection[str]) -> Iterator[Record]:
         """Where the index fails or falls short, the rest is looked for from the file's start."""
-        lacking, last_ns = sum(n for c, n in self.counts.items() if c.topic in topics), -1
+        lacking = sum(count for channel, count in self.counts.items() if channel.topic in topics)
+        last_ns, given_then = -1, 0
         with contextlib.suppress(Exception), self._reader() as reader:
             wanted = [c for c in reader.connections if self._channel(c).topic in topics]
             for connection, time_ns, content in reader.messages(wanted) if wanted else ():
+                given_then = given_then + 1 if time_ns == last_ns else 1
                 lacking, last_ns = lacking - 1, int(time_ns)
                 yield self._channel(connection), last_ns, bytes(content)
         if lacking > 0:
             deque(self._scanner, maxlen=0)  # it learns the channels
             for channel, time_ns, content in self._scanner:
-                if channel.topic in topics and time_ns > last_ns:
+                if channel.topic not in topics or time_ns < last_ns:
+                    continue
+                given_then -= time_ns == last_ns
+                if time_ns > last_ns or given_then < 0:
                     lacking -= 1
                     yield channel, time_ns, content
             self.is_damaged |= lacking > 0
