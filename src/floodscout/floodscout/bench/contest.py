@@ -73,7 +73,7 @@ def _turns(
 ) -> Iterator[list[tuple[Image, float | None, T]]]:
     """Each of one size, so that no warming up is timed."""
     for _, alike in itertools.groupby(frames, lambda frame: size_of(frame[0])):
-        while turn := list(itertools.islice(alike, TURN_FRAMES)):  # noqa: B031
+        while turn := list(itertools.islice(alike, TURN_FRAMES)):
             yield turn
 
 
