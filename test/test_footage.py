@@ -215,3 +215,10 @@ def test_the_writer_keeps_spacing_and_survives_time_running_back(tmp_path):
     writer.close()
     times = [frame.time_s for frame in open_footage(tmp_path / "a.mp4")]
     assert times == pytest.approx([0, 0.04, 0.5, 0.54, 0.58], abs=1e-3)
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write_video(tmp_path / "a.mkv", [ground(64, 64)] * 3)
+    assert b"Lavf" in (content := path.read_bytes())
+    path.write_bytes(content.replace(b"Lavf", b"L\xe4vf"))
+    assert len(list(open_footage(path))) == 3

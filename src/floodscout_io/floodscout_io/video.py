@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -18,6 +19,10 @@ _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "da
 _PHOTO_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _FALLBACK_RATE_HZ = 25
 _END_TOLERANCE_S = 0.25
+# Before release 19, PyAV refuses a file whose tags are not UTF-8, unless it is told not to.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 class Video:
@@ -73,7 +78,7 @@ class Video:
             return av.open(
                 str(self.path.absolute()),
                 options={"protocol_whitelist": "file", **MAX_PIXELS},
-                metadata_errors="replace",
+                **_ANY_TAGS,
             )
         except av.InvalidDataError as error:
             with self.path.open("rb") as file:
