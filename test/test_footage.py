@@ -219,6 +219,7 @@ def test_the_writer_keeps_spacing_and_survives_time_running_back(tmp_path):
 
 def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     path = write_video(tmp_path / "a.mkv", [ground(64, 64)] * 3)
-    assert b"Lavf" in (content := path.read_bytes())
+    content = path.read_bytes()
+    assert b"Lavf" in content
     path.write_bytes(content.replace(b"Lavf", b"L\xe4vf"))
     assert len(list(open_footage(path))) == 3

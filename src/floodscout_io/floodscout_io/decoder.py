@@ -11,6 +11,10 @@ from av.video.stream import VideoStream
 from floodscout_core.frame import MAX_SIDE_PX
 
 MAX_PIXELS = {"max_pixels": str((MAX_SIDE_PX + 64) ** 2)}
+# Before release 19, PyAV refuses a file whose tags are not UTF-8, unless it is told not to.
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 class Decoder:

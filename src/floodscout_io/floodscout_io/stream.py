@@ -12,7 +12,7 @@ import numpy as np
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Image, check_size
 from floodscout_core.health import Health, Level
-from floodscout_io.decoder import MAX_PIXELS, Decoder
+from floodscout_io.decoder import ANY_TAGS, MAX_PIXELS, Decoder
 from floodscout_io.stream_settings import StreamSettings
 
 _TIMEOUT_S, _RETRY_S, _SILENCE_S, _FAULT_SHOWS_S = 3.0, 0.5, 3.0, 5.0
@@ -92,7 +92,7 @@ class Stream:
 
     def _watch(self) -> str:
         """Returns why it ended."""
-        with av.open(self._url, options=self._options, timeout=_TIMEOUT_S) as container:
+        with av.open(self._url, options=self._options, timeout=_TIMEOUT_S, **ANY_TAGS) as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
                 return "it has no video that can be decoded: set the camera to H.264 or H.265"
             self.connections += 1

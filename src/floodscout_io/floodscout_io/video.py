@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -12,17 +11,13 @@ from av.video.stream import VideoStream
 
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Frame, Image, check_size
-from floodscout_io.decoder import MAX_PIXELS, Decoder
+from floodscout_io.decoder import ANY_TAGS, MAX_PIXELS, Decoder
 
 # FFmpeg would draw a text file as a picture, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "sdp"})
 _PHOTO_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _FALLBACK_RATE_HZ = 25
 _END_TOLERANCE_S = 0.25
-# Before release 19, PyAV refuses a file whose tags are not UTF-8, unless it is told not to.
-_ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-)
 
 
 class Video:
@@ -78,7 +73,7 @@ class Video:
             return av.open(
                 str(self.path.absolute()),
                 options={"protocol_whitelist": "file", **MAX_PIXELS},
-                **_ANY_TAGS,
+                **ANY_TAGS,
             )
         except av.InvalidDataError as error:
             with self.path.open("rb") as file:
