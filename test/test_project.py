@@ -17,7 +17,6 @@ from scenes import ROOT, read_results, write_video
 
 
 def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(flight, tmp_path):
-    pytest.importorskip("numba", minversion="0.60", reason="this Numba is held at NumPy 1")
     source, site = tmp_path / "source", tmp_path / "site"
     leave = shutil.ignore_patterns(
         ".*", "build", "install", "log", "*.egg-info", "floodscout-demo*"
@@ -36,7 +35,8 @@ def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(
         for path in package.glob("*/**/*.py")
     }
     subprocess.run(
-        [*pip, "install", "--target", site, "numpy>=2", "opencv-python-headless"], check=True
+        [*pip, "install", "--target", site, "numpy>=2", "numba", "opencv-python-headless"],
+        check=True,
     )
     video = write_video(tmp_path / "a.mp4", (flight.render(index)[0] for index in range(60, 110)))
 

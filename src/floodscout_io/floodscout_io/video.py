@@ -94,8 +94,8 @@ class Video:
         streams = [stream for stream in container.streams.video if not stream.disposition & cover]
         if not streams or container.format.name in _NOT_VIDEO or not streams[0].codec_context:
             raise self._not_a_video()
-        if streams[0].width:
-            check_size(streams[0].width, streams[0].height, name=str(self.path))
+        if (codec := streams[0].codec_context).width:
+            check_size(codec.width, codec.height, name=str(self.path))
         return streams[0]
 
     def _not_a_video(self) -> InputError:

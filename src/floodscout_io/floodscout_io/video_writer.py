@@ -24,9 +24,9 @@ class VideoWriter:
             options={"preset": "superfast", "tune": "zerolatency", "crf": str(crf)},
         )
         self._size = size[0] // 2 * 2, size[1] // 2 * 2
-        self._stream.width, self._stream.height = self._size
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.codec_context.time_base = _TIME_BASE
+        codec = self._stream.codec_context
+        codec.width, codec.height = self._size
+        codec.pix_fmt, codec.time_base = "yuv420p", _TIME_BASE
         self._period = round(1 / rate_hz / _TIME_BASE)
         self._last: tuple[int, int] | None = None
 
