@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from floodscout_core.errors import InputError
 from ttr_segmentation.network import Model
+from ttr_segmentation.pspnet import PSPNet
 from ttr_segmentation.working_image import IMAGENET_MEAN, IMAGENET_STD
 
 FORMAT_VERSION = 1
@@ -44,7 +45,7 @@ def to_onnx(model: Model, size: tuple[int, int], *, as_engine: bool = False) -> 
 
     `as_engine` gives what a `Program` takes and returns instead: normalised, and channels last.
     """
-    if model.architecture == "pspnet":
+    if isinstance(model.network, PSPNet):
         raise InputError(
             "ONNX lacks a PSPNet's pooling: export a model of the pyramid architecture"
         )
