@@ -84,7 +84,8 @@ def test_the_ground_gets_the_extractors_mask_of_a_camera_and_follows_a_switch(
         timer = peer.node.create_timer(
             0.2, lambda: camera.publish(image_message(next(images), next(stamps)))
         )
-        peer.until(lambda: arrived and arrived[-1].task == task and stats)
+        peer.until(lambda: all((whole, sent, described, stats, shown, receptions, arrived)))
+        peer.until(lambda: arrived[-1].task == task)
         peer.node.destroy_timer(timer)
         peer.until(
             lambda: receptions[-1].is_exact and receptions[-1].header.stamp == sent[-1].header.stamp
