@@ -71,6 +71,12 @@ def test_each_fault_has_its_remedy(reports, facts, subject, level, remedy):
     assert (name, found) == (subject, level) and remedy in text
 
 
+@pytest.mark.parametrize(("reads", "faults"), [("masks", {"segmenter"}), ("images", set())])
+def test_only_an_extractor_that_reads_the_camera_stands_for_the_segmenter(reads, faults):
+    extractor = report("filtering", input=reads, topic="/image", rate_hz=30)
+    assert verdicts({"ttr_segmentation": None, "semantic_extractor": extractor}).keys() == faults
+
+
 def test_a_broken_installation_is_named_and_does_not_crash_the_doctor(tmp_path):
     (tmp_path / "torch.py").write_text("import os; os.abort()")
     (tmp_path / "file").touch()

@@ -254,6 +254,10 @@ def test_the_chain_mends_after_each_node_is_killed_and_the_doctor_follows(peer, 
         old.kill()
         old.wait()
         peer.processes.remove(old)
+        if process.name == "ttr_segmentation":
+            found = doctor(peer)[1]
+            assert found["segmenter"][0] == "FAIL" and found["camera"][0] == "ok", found
+            assert f"on {peer.namespace}/image" in found["camera"][1]
         peer.start_planned(process)
         shows_ground_seen_from_now_on()
 

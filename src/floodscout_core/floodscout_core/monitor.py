@@ -52,6 +52,7 @@ class Monitor:
         heard = self._heard - heard_then
         dropped_share = (dropped - dropped_then) / max(heard, 1)
         values: dict[str, object] = {
+            "input": self._inputs,
             "topic": self._topic,
             "rate_hz": round(heard / max(now_s - since_s, 1e-3), 1),
             f"frames_{self._verb}ed": self.done,

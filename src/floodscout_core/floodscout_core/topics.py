@@ -12,6 +12,12 @@ class Qos(str, enum.Enum):
     ADAPTIVE = "as the publisher's"
 
 
+LARGE_IMAGES_REMEDY = (
+    "start both its driver and the launch with FASTRTPS_DEFAULT_PROFILES_FILE set to "
+    "config/fastdds.xml"
+)
+
+
 @dataclass(frozen=True)
 class Topic:
     name: str

@@ -10,6 +10,7 @@ from typing import Any
 
 from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
 from floodscout.launching.transport import for_reader
+from floodscout_core import topics
 from floodscout_core.health import Level
 
 _START = "start onboard.launch.py, or give --namespace"
@@ -48,12 +49,19 @@ def check_live(settings: DoctorSettings) -> Iterator[Finding]:
         yield Finding("ROS", Level.ERROR, f"{line}: check the options, and the failures above")
 
 
+def segmenter_among(reports: dict[str, Any]) -> Any:
+    """The report of the node that reads the camera. An extractor may, or may read masks."""
+    extractor = reports.get("semantic_extractor")
+    reads_camera = extractor and extractor["values"].get("input") == "images"
+    return reports.get("ttr_segmentation") or (extractor if reads_camera else None)
+
+
 def judge(heard: Heard) -> Iterator[Finding]:
     if heard.namespaces:
         yield Finding("ROS", Level.ERROR, f"give --namespace, one of {', '.join(heard.namespaces)}")
         return
     reports = heard.reports
-    segmenter = reports.get("ttr_segmentation") or reports.get("semantic_extractor")
+    segmenter = segmenter_among(reports)
     yield _camera(heard, segmenter)
     yield _geometry(heard)
     yield _reported("segmenter", segmenter)
@@ -85,9 +93,9 @@ def _camera(heard: Heard, segmenter: Any) -> Finding:
     (topic,) = heard.image_topics
     rate_hz = float(segmenter["values"].get("rate_hz", 0)) if segmenter else 0.0
     rate_hz = rate_hz if rate_hz and segmenter["values"]["topic"] in topic else heard.image_rate_hz
-    remedy = "start its driver with FASTRTPS_DEFAULT_PROFILES_FILE set to config/fastdds.xml"
     if rate_hz < _LEAST_DELIVERED * heard.info_rate_hz:
-        return failed(f"{rate_hz:.0f} of {heard.info_rate_hz:.0f} images a second arrive: {remedy}")
+        counts = f"{rate_hz:.0f} of {heard.info_rate_hz:.0f}"
+        return failed(f"{counts} images a second arrive: {topics.LARGE_IMAGES_REMEDY}")
     if heard.image_fault:
         return failed(f"{topic}: {heard.image_fault}")
     if not heard.image and segmenter and segmenter["message"].startswith(f"no images on {topic}"):

@@ -16,7 +16,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 
 from floodscout.doctor.findings import DoctorSettings
-from floodscout.doctor.live import Heard
+from floodscout.doctor.live import Heard, segmenter_among
 from floodscout_core import topics
 from floodscout_core.encodings import decode_image
 from floodscout_core.errors import InputError
@@ -29,6 +29,8 @@ from floodscout_io.bags.footage import cameras_among
 from ttr_segmentation.unseen import is_blank
 
 _DISCOVERY_S = 3.0
+_PATIENCE_S = 10.0
+"""DDS repeats a lost announcement only after seconds, so what should be there gets this long."""
 _LEVELS = {DiagnosticStatus.OK: Level.OK, DiagnosticStatus.WARN: Level.WARN}
 _ON_BOARD = "ttr_segmentation", "semantic_extractor", "downlink"
 
@@ -50,25 +52,34 @@ class Probe(Node):  # type: ignore[misc]
             return Heard(namespaces=running)
         namespace = f"/{(settings.namespace or ''.join(running)).strip('/')}"
         reports = self._reports.setdefault(namespace, {})
+        self._spin(_PATIENCE_S, until=lambda: not reports or segmenter_among(reports))
         heard = Heard(reports=reports, image_topics=self._cameras(settings.image, namespace))
         if len(heard.image_topics) == 1:
             (topic,) = heard.image_topics
             CameraSubscription(self, self._taker("image"), topic)
             info = topics.camera_info_beside(topic)
             self.create_subscription(CameraInfo, info, self._taker("info"), qos_profile_sensor_data)
+            self._spin(
+                _PATIENCE_S, until=lambda: self._last.get("image") or not _gets_images(reports)
+            )
         self._spin(settings.listen_s)
+        self._spin(_PATIENCE_S, until=lambda: self._has_every_report(namespace))
         heard.image_rate_hz, heard.info_rate_hz = map(_rate_hz, self._times.values())
         heard.image_age_s = None if self.count_publishers(topics.CLOCK.name) else self._age_s
         if message := self._last.get("image"):
             self._describe(message, heard)
         return heard
 
+    def _has_every_report(self, namespace: str) -> bool:
+        reports = self._reports[namespace]
+        return not reports or reports.keys() >= {*_ON_BOARD[1:], "pose"}
+
     def _cameras(self, given: str, namespace: str) -> list[str]:
         if given:
             return [given if given.startswith("/") else f"{namespace.rstrip('/')}/{given}"]
-        for node in _ON_BOARD[:2]:
-            if topic := self._reports[namespace].get(node, {}).get("values", {}).get("topic"):
-                return [topic]
+        segmenter = segmenter_among(self._reports[namespace])
+        if segmenter and "topic" in segmenter["values"]:
+            return [segmenter["values"]["topic"]]
         types = {
             n: kinds[0] for n, kinds in self.get_topic_names_and_types() if self.count_publishers(n)
         }
@@ -110,10 +121,15 @@ class Probe(Node):  # type: ignore[misc]
                 "values": {entry.key: entry.value for entry in status.values},
             }
 
-    def _spin(self, duration_s: float) -> None:
+    def _spin(self, duration_s: float, *, until: Callable[[], object] = bool) -> None:
         end_s = time.monotonic() + duration_s
-        while time.monotonic() < end_s:
+        while time.monotonic() < end_s and not until():
             rclpy.spin_once(self, timeout_sec=0.1)
+
+
+def _gets_images(reports: dict[str, Any]) -> bool:
+    segmenter = segmenter_among(reports)
+    return bool(segmenter and float(segmenter["values"].get("rate_hz", 0)))
 
 
 def _rate_hz(times_s: list[float]) -> float:

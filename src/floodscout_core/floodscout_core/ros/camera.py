@@ -35,7 +35,7 @@ class CameraSubscription:
         """For when no images arrive."""
         offer = self._offered(self._choice[0])
         if offer and offer[1:] == (Image, ReliabilityPolicy.BEST_EFFORT):
-            return "check the camera, and start its driver with config/fastdds.xml"
+            return f"check the camera, and {topics.LARGE_IMAGES_REMEDY}"
         return "check the camera" if offer else "start the camera's driver, or give its topic"
 
     def close(self) -> None:
