@@ -79,7 +79,7 @@ def test_the_benchmark_reports_each_method_on_each_input(data, flight, tmp_path,
     options = "--data", data, "--photos", 1, "--frames", 3, "--figures", tmp_path / "figures"
     assert main(["bench", "--json", *map(str, (clip, *options))]) == 0
     tables = json.loads(capsys.readouterr().out)
-    assert [row["tiles"] for row in tables["engine"]] == ["12 of 48"] * 2
+    assert [row["tiles"] for row in tables["engine"]] == ["48 of 192"] * 3
     clips = {row["method"]: row for row in tables["clips"]}
     dense, auto, warped = clips["dense"], clips["auto"], clips["warped keyframes"]
     assert (dense["speed_up"], dense["active_share"], dense["agreement"]) == (1, 1, 1)
@@ -92,10 +92,13 @@ def test_the_benchmark_reports_each_method_on_each_input(data, flight, tmp_path,
     assert [row["flight"] for row in tables["flights"] if row["method"] == "auto"] == 2 * [
         *MANOEUVRES
     ]
-    baseline, *_, reused = tables["flights"][-6:]
+    baseline, *_, reused = tables["flights"][-7:]
     assert reused["change"] == pytest.approx(reused["miou"] - baseline["miou"], abs=0.011)
     work = [row["active_share"] for row in tables["tau"][:5]]
     assert work == sorted(work) and work[0] < work[-1]
+    (verdict,) = tables["auto"]
+    assert clips["warped keyframes every 30"]["agreement"] <= verdict["warped_at_equal_time"] <= 1
+    assert len(tables["budget"]) == 8 and tables["sizes"][-1]["size"] == "3840x2160"
     assert len(list(tmp_path.glob("figures/*.png"))) == 3
 
 

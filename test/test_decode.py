@@ -9,10 +9,10 @@ from ttr_segmentation.decode import Decoder
 
 
 def decided(probabilities):
-    logits = torch.full((1, 2, 2, 10), -30.0)
+    logits = np.full((2, 2, 10), -30.0, np.float32)
     for index, probability in probabilities.items():
         logits[..., index] = np.log(probability)
-    return np.unique(Decoder(FLOODNET).picture(logits)).tolist()
+    return np.unique(Decoder(FLOODNET).picture(logits)[0]).tolist()
 
 
 def test_the_water_classes_count_together():
@@ -30,8 +30,9 @@ def test_it_equals_bilinear_upsampling_and_argmax(seed, height, width):
         group = logits[:, side]
         scores[:, side] = group - group.amax(1, keepdim=True) + group.logsumexp(1, keepdim=True)
     expected = functional.interpolate(scores, scale_factor=4, mode="bilinear").argmax(1)[0].numpy()
-    decoder, cells = Decoder(FLOODNET), logits.permute(0, 2, 3, 1)
-    assert (decoder.picture(cells) == expected).all()
-    halo = functional.pad(cells, (0, 0, 1, 1, 1, 1), value=7.0)
-    inside = np.pad(np.ones((1, height, width), bool), ((0, 0), (1, 1), (1, 1)))
-    assert (decoder.tiles(halo, inside)[0] == expected).all()
+    decoder, cells = Decoder(FLOODNET), logits[0].permute(1, 2, 0).numpy()
+    ids, leads = decoder.picture(cells)
+    assert (ids == expected).all()
+    assert ((leads > 0) == FLOODNET.is_water(scores[0].argmax(0).numpy().astype(np.uint8))).all()
+    around = np.pad(cells, ((1, 1), (1, 1), (0, 0)), "edge")
+    assert (decoder.tiles(around[None])[0] == expected).all()

@@ -1,37 +1,43 @@
 import copy
 import functools
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
 from floodscout_core.errors import InputError
-from ttr_segmentation.engine import addresses, compiled, onednn
+from ttr_segmentation.engine import sparse
 from ttr_segmentation.engine.convert import UnsupportedLayerError, convert
-from ttr_segmentation.engine.layers import Convolution, GlobalMean
-from ttr_segmentation.engine.sparse import SparseEngine, batch_size, cut_into_tiles, warm_up
+from ttr_segmentation.engine.sparse import DenseEngine, SparseEngine
 from ttr_segmentation.network import Network
+from ttr_segmentation.working_image import normalise
 
 ENCODERS = ["mobilenetv3_large_100", "resnet18", "resnet26d", "efficientnet_b0", "unusual"]
 
 
 class Unusual(nn.Module):
-    """What the encoders lack: pooling of negative values, dilation, a loose norm, joining."""
+    """What the encoders lack: pooling of negative values, dilation, groups, spatial gates."""
 
     def __init__(self):
         super().__init__()
         self.stem, self.pool = nn.Conv2d(3, 5, 3, 2, 1), nn.MaxPool2d(3, 2, 1)
         self.norm, self.wide = nn.BatchNorm2d(5), nn.Conv2d(5, 5, 3, padding=9, dilation=9)
-        self.smooth, self.head = nn.AvgPool2d(3, 1, 1), nn.Conv2d(10, 3, 1)
+        self.smooth, self.head = nn.AvgPool2d(3, 1, 1), nn.Conv2d(160, 3, 1)
+        self.grouped, self.gate = nn.Conv2d(10, 160, 3, 1, 1, groups=5), nn.Conv2d(160, 1, 1)
 
     def forward(self, x):
         x = self.pool(self.stem(x) + self.stem(x).sigmoid().sigmoid())
         wide = self.wide(self.norm(x))
-        return self.head(torch.cat([functional.relu(wide) + wide, self.smooth(x)], dim=1))
+        x = self.grouped(torch.cat([functional.relu(wide) + wide, self.smooth(x)], dim=1))
+        return self.head(self.gate(x).sigmoid() * (x + x.mean((2, 3), keepdim=True)))
 
 
 @functools.cache
@@ -45,36 +51,37 @@ def build(encoder):
             nn.init.normal_(module.bias, 0, 0.3)
             module.momentum = 1.0
     with torch.no_grad():
-        network.train()(torch.cat([picture(seed, 96, 96) for seed in range(6)]).permute(0, 3, 1, 2))
+        network.train()(torch.cat([as_input(picture(seed, 96, 96)) for seed in range(6)]))
     return network.eval(), convert(network)
 
 
 def picture(seed, height, width):
-    generator = torch.Generator().manual_seed(seed)
-    cast = torch.randn(3, generator=generator)  # so that pooled values differ between pictures
-    return torch.randn(1, height, width, 3, generator=generator) + 0.5 * cast
+    rng = np.random.default_rng(seed)
+    cast = rng.normal(128, 25, 3)  # so that pooled values differ between pictures
+    return rng.normal(cast, 50, (height, width, 3)).clip(0, 255).astype(np.uint8)
+
+
+def as_input(image):
+    return torch.from_numpy(normalise(image[None])).permute(0, 3, 1, 2)
 
 
 @torch.no_grad()
 def plain(network, image):
-    return network(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-
-
-def update(engine, image, active, origin=(0, 0)):
-    chosen = torch.from_numpy(np.flatnonzero(active))
-    inside = cut_into_tiles(torch.ones_like(image[..., :1]), engine.tile_px)[chosen, ..., 0] > 0
-    pixels = cut_into_tiles(image, engine.tile_px)[chosen]
-    engine.update(np.argwhere(active) + origin, pixels, inside.numpy())
-
-
-def assemble(engine, grid, like, origin=(0, 0)):
-    tiles = engine.read(np.argwhere(np.ones(grid)) + origin)[0][:, 1:-1, 1:-1]
-    whole = tiles.unflatten(0, grid).transpose(1, 2).flatten(2, 3).flatten(0, 1)
-    return whole[None, : like.shape[1], : like.shape[2]]
+    return network(as_input(image))[0].permute(1, 2, 0).numpy()
 
 
 def assert_same(actual, expected):
-    torch.testing.assert_close(actual, expected, rtol=0, atol=5e-4 * float(expected.abs().max()))
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=5e-4 * abs(expected).max())
+
+
+@pytest.fixture(params=["native", "as on a GPU"])
+def executor(request, monkeypatch):
+    monkeypatch.setattr(sparse, "runs_natively", lambda _: request.param == "native")
+
+
+def examples(count):
+    """They share the executor."""
+    return settings(max_examples=count, suppress_health_check=list(HealthCheck))
 
 
 class MaskedReference:
@@ -86,147 +93,151 @@ class MaskedReference:
             if isinstance(module, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d):
                 module.register_forward_hook(self.mask)
 
-    def __call__(self, image, active):
-        self.active, self.height, self.calls = torch.from_numpy(active), image.shape[1], 0
-        pixels = self.mask(None, None, image.permute(0, 3, 1, 2))
-        return plain(self.network, pixels.permute(0, 2, 3, 1))
+    @torch.no_grad()
+    def __call__(self, image, active, halved=None):
+        self.active, self.halved, self.height, self.calls = active, halved, len(image), 0
+        pixels = as_input(image)
+        if halved is not None:
+            sums = image.reshape(len(image) // 2, 2, -1, 2, 3).sum((1, 3))
+            means = ((sums + 2) // 4).astype(np.uint8).repeat(2, 0).repeat(2, 1)
+            pixels = torch.where(self.cells(halved, pixels), as_input(means), pixels)
+        return self.network(self.mask(None, None, pixels))[0].permute(1, 2, 0).numpy()
 
-    def mask(self, module, inputs, output):
+    def cells(self, tiles, like):
+        side = self.tile_px * like.shape[2] // self.height
+        return torch.tensor(tiles.repeat(side, 0).repeat(side, 1)[: like.shape[2], : like.shape[3]])
+
+    def mask(self, conv, inputs, output):
         self.calls += 1
         if output.shape[2] == 1:  # squeeze-and-excitation
             return output
-        side = self.tile_px * output.shape[2] // self.height
-        active = self.active.repeat_interleave(side, 0).repeat_interleave(side, 1)
-        active = active[: output.shape[2], : output.shape[3]]
-        self.kept[self.calls] = torch.where(active, output, self.kept.get(self.calls, output))
+        if conv and self.halved is not None:
+            geometry = 2 * conv.stride[0], 2 * conv.padding[0], 2, conv.groups
+            half = functional.conv2d(inputs[0], conv.weight, conv.bias, *geometry)
+            spread = functional.interpolate(half, scale_factor=2)
+            output = torch.where(self.cells(self.halved, output), spread, output)
+        kept = self.kept.get(self.calls, output)
+        self.kept[self.calls] = torch.where(self.cells(self.active, output), output, kept)
         return self.kept[self.calls].clone()
+
+    def scroll(self, down_px, right_px):
+        for call, kept in self.kept.items():
+            stride = self.height // kept.shape[2]
+            self.kept[call] = kept.roll((round(down_px / stride), round(right_px / stride)), (2, 3))
 
 
 @st.composite
 def layouts(draw):
-    tile_px = draw(st.sampled_from([32, 64]))
+    tile_px = draw(st.sampled_from([32, 64, 96]))
     height, width = (32 * draw(st.integers(2, 5)) for _ in range(2))
-    return tile_px, height, width, (-(-height // tile_px), -(-width // tile_px))
+    return tile_px, height, width
 
 
-@pytest.mark.parametrize("encoder", [*ENCODERS, "resnet50"])
-@settings(max_examples=5)
-@given(layouts(), st.integers(0, 1000))
-def test_all_tiles_active_equals_the_dense_network(encoder, layout, seed):
-    (network, program), (tile_px, height, width, grid) = build(encoder), layout
+@pytest.mark.parametrize("encoder", [*ENCODERS, "resnet50", "resnext26ts"])
+@examples(4)
+@given(layout=layouts(), seed=st.integers(0, 1000))
+def test_all_tiles_active_equals_the_dense_network(executor, encoder, layout, seed):
+    (network, program), (tile_px, height, width) = build(encoder), layout
     image = picture(seed, height, width)
     expected = plain(network, image)
-    engine = SparseEngine(program, rows=grid[0], columns=grid[1], tile_px=tile_px)
-    update(engine, image, np.ones(grid, bool))
-    assert_same(assemble(engine, grid, expected), expected)
-    assert_same(program.run(image), expected)
+    engine = SparseEngine(program, size=(width, height), tile_px=tile_px)
+    engine.run(image)
+    assert_same(engine.logits(), expected)
+    assert_same(DenseEngine(program).logits(image), expected)
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
-@settings(max_examples=8)
-@given(layouts(), st.data())
-def test_any_sequence_of_active_sets_equals_the_masked_reference(encoder, layout, data):
-    (network, program), (tile_px, height, width, grid) = build(encoder), layout
-    engine = SparseEngine(program, rows=grid[0] + 1, columns=grid[1] + 2, tile_px=tile_px)
-    reference, count = MaskedReference(network, tile_px), grid[0] * grid[1]
+@examples(6)
+@given(layout=layouts(), data=st.data())
+def test_any_sequence_of_active_sets_equals_the_masked_reference(executor, encoder, layout, data):
+    (network, program), (tile_px, height, width) = build(encoder), layout
+    engine = SparseEngine(program, size=(width, height), tile_px=tile_px)
+    reference, count = MaskedReference(network, tile_px), engine.grid[0] * engine.grid[1]
     some = st.sets(st.integers(0, count - 1), min_size=1)
     for seed, chosen in enumerate(
         [None, *data.draw(st.lists(some | st.none(), min_size=2, max_size=5))]
     ):
         image = picture(seed, height, width)
-        active = np.isin(np.arange(count), list(chosen or range(count))).reshape(grid)
-        if chosen is None:
-            engine.run_dense(image, (1, 1))
-        else:
-            update(engine, image, active, (1, 1))
-        expected = reference(image, active)
-        assert_same(assemble(engine, grid, expected, (1, 1)), expected)
+        active = np.isin(np.arange(count), list(chosen or range(count))).reshape(engine.grid)
+        engine.run(image, active)
+        assert_same(engine.logits(), reference(image, active))
 
 
-@pytest.mark.parametrize("encoder", ["mobilenetv3_large_100", "unusual"])
-@pytest.mark.parametrize("scroll", [(0, -1), (1, 0), (1, -1)])
-def test_scrolling_keeps_features_and_wraps_nothing_round(encoder, scroll):
-    network, program = build(encoder)
-    engine, reference = (
-        SparseEngine(program, rows=3, columns=4, tile_px=64),
-        MaskedReference(network, 64),
-    )
-    image, active = picture(0, 128, 192), np.array([[1, 0, 0], [0, 0, 1]], bool)
-    engine.run_dense(image, (0, 1))
-    reference(image, np.ones((2, 3), bool))
-    engine.scroll(*scroll)
-    origin = scroll[0], 1 + scroll[1]
-    update(engine, picture(1, 128, 192), active, origin)
-    expected = reference(picture(1, 128, 192), active)
-    assert_same(assemble(engine, (2, 3), expected, origin), expected)
+@examples(12)
+@given(layout=layouts(), down=st.integers(-40, 40), right=st.integers(-40, 40))
+def test_scrolling_moves_features_and_names_the_tiles_that_it_spoils(executor, layout, down, right):
+    (network, program), (tile_px, height, width) = build("resnet18"), layout
+    engine = SparseEngine(program, size=(width, height), tile_px=tile_px)
+    reference, whole = MaskedReference(network, tile_px), np.ones(engine.grid, bool)
+    engine.run(picture(0, height, width))
+    reference(picture(0, height, width), whole)
+    # Shifts by whole cells of the deepest stride, since sums of unlike strides are cached here.
+    shift = 32 * round(down / 32), 32 * round(right / 32)
+    active = engine.scroll(*shift)
+    wrapped = np.roll(np.indices((height, width)), shift, (1, 2)) + np.reshape(shift, (2, 1, 1))
+    spoilt = np.argwhere((wrapped != np.indices((height, width))).any(0)) // tile_px
+    assert set(map(tuple, spoilt)) == set(map(tuple, np.argwhere(active)))
+    active[0, 0] = True
+    reference.scroll(*shift)
+    engine.run(picture(1, height, width), active)
+    assert_same(engine.logits(), reference(picture(1, height, width), active))
+    engine.scroll(down, right)
+    engine.run(picture(2, height, width))
+    assert_same(engine.logits(), plain(network, picture(2, height, width)))
 
 
-@pytest.mark.parametrize("leave", ["forget", "scroll"])
-def test_tiles_that_left_the_picture_read_as_padding(leave):
-    network, program = build("mobilenetv3_large_100")
-    engine = SparseEngine(program, rows=2, columns=3, tile_px=64)
-    engine.run_dense(picture(0, 128, 192))
-    if leave == "forget":
-        engine.forget(np.array([[0, 2], [1, 2]]))
-    else:
-        engine.scroll(0, -1)
-    image = picture(1, 128, 128)
-    update(engine, image, np.ones((2, 2), bool))
-    expected = plain(network, image)
-    assert_same(assemble(engine, (2, 2), expected), expected)
-
-
-def test_only_active_tiles_reach_the_convolutions(monkeypatch):
-    engine = SparseEngine(build("resnet18")[1], rows=4, columns=4, tile_px=64)
-    cells, slide = [], Convolution.slide
-
-    def counted(self, x, padding):
-        cells.append((y := slide(self, x, padding)).numel())
-        return y
-
-    monkeypatch.setattr(Convolution, "slide", counted)
-    engine.run_dense(picture(0, 256, 256))
-    dense, cells[:] = sum(cells), []
-    update(engine, picture(1, 256, 256), np.eye(4, dtype=bool))
-    assert 4 * sum(cells) == dense
-
-
-@pytest.mark.parametrize("encoder", ["mobilenetv3_large_100", "unusual"])
-@pytest.mark.parametrize("is_compiled", [True, False], ids=["as on Arm", "as on a GPU"])
-def test_the_portable_kernels_give_the_same(encoder, is_compiled, monkeypatch):
-    monkeypatch.setattr(onednn, "is_usable", lambda *_: False)
-    monkeypatch.setattr(compiled, "suits", lambda _: is_compiled)
-    network = build(encoder)[0]
-    engine = SparseEngine(convert(network), rows=2, columns=3, tile_px=64)
+@examples(6)
+@given(seed=st.integers(0, 1000))
+def test_halved_tiles_equal_the_reference_with_and_without_reuse(executor, seed):
+    (network, program), rng = build("mobilenetv3_large_100"), np.random.default_rng(seed)
+    engine = SparseEngine(program, size=(192, 128), tile_px=64)
     reference = MaskedReference(network, 64)
-    engine.run_dense(picture(0, 96, 128))
-    reference(picture(0, 96, 128), np.ones((2, 2), bool))
-    for seed, active in enumerate([np.eye(2, dtype=bool), np.ones((2, 2), bool)], 1):
-        update(engine, picture(seed, 96, 128), active)
-        expected = reference(picture(seed, 96, 128), active)
-        assert_same(assemble(engine, (2, 2), expected), expected)
+    for index, active in enumerate([np.ones((2, 3), bool), *(rng.random((2, 2, 3)) < 0.6)]):
+        image, halved = picture(index, 128, 192), rng.random((2, 3)) < 0.5
+        active[0, 0] = True
+        engine.run(image, active, halved)
+        assert_same(engine.logits(), reference(image, active, halved))
 
 
-@settings(max_examples=40)
+def test_halving_every_tile_is_the_network_on_half_the_picture(executor):
+    (network, program), small = build("resnet18"), picture(0, 64, 96)
+    engine = SparseEngine(program, size=(192, 128), tile_px=64)
+    engine.run(small.repeat(2, 0).repeat(2, 1), halved=np.ones((2, 3), bool))
+    assert_same(engine.logits()[::2, ::2], plain(network, small))
+
+
+def test_a_tiles_logits_come_with_the_cells_around_it():
+    engine = SparseEngine(build("unusual")[1], size=(160, 96), tile_px=64)
+    engine.run(picture(0, 96, 160))
+    around = np.pad(engine.logits(), ((1, 9), (1, 9), (0, 0)), "edge")
+    first, last = engine.tile_logits(np.array([[0, 1, 0], [0, 0, 1]], bool))
+    assert (first == around[:18, 16:34]).all() and (last == around[16:, 32:]).all()
+
+
+@examples(40)
 @given(
-    channels=st.sampled_from([15, 16, 17, 40]),
-    kernel=st.sampled_from([3, 5]),
+    channels=st.sampled_from([1, 15, 16, 17, 40, 65, 130]),
+    kernel=st.sampled_from([1, 3, 5]),
     stride=st.sampled_from([1, 2]),
     dilation=st.sampled_from([1, 1, 2]),
-    activation=st.sampled_from([nn.Identity, nn.ReLU, nn.ReLU6, nn.Hardswish, nn.SiLU]),
+    is_depthwise=st.booleans(),
+    activation=st.sampled_from(
+        [nn.Identity, nn.ReLU, nn.ReLU6, nn.Hardswish, nn.Hardsigmoid, nn.SiLU, nn.Sigmoid]
+    ),
     tile_px=st.sampled_from([2, 4, 6, 8]),
 )
-def test_any_depthwise_layer_equals_torchs(channels, kernel, stride, dilation, activation, tile_px):
+def test_any_layer_equals_torchs(
+    channels, kernel, stride, dilation, is_depthwise, activation, tile_px
+):
     torch.manual_seed(0)
-    reach = dilation * (kernel // 2)
-    layer = nn.Conv2d(channels, channels, kernel, stride, reach, dilation, groups=channels)
+    reach, groups = dilation * (kernel // 2), channels if is_depthwise else 1
+    layer = nn.Conv2d(channels, channels, kernel, stride, reach, dilation, groups=groups)
     network = nn.Sequential(nn.Conv2d(3, channels, 1), layer, activation())
-    image = 20 * picture(0, 3 * tile_px - 2, 2 * tile_px)  # bright enough to reach each clamp
-    engine = SparseEngine(convert(network), rows=3, columns=2, tile_px=tile_px)
-    grid = -(-image.shape[1] // tile_px), 2
-    update(engine, image, np.ones(grid, bool))
-    expected = plain(network, image)
-    assert_same(assemble(engine, grid, expected), expected)
+    network[0].weight.data *= 60  # enough to reach each clamp
+    image = picture(0, 3 * tile_px - 2, 2 * tile_px)
+    engine = SparseEngine(convert(network), size=image.shape[1::-1], tile_px=tile_px)
+    engine.run(image)
+    assert_same(engine.logits(), plain(network, image))
 
 
 @pytest.mark.parametrize(
@@ -235,53 +246,72 @@ def test_any_depthwise_layer_equals_torchs(channels, kernel, stride, dilation, a
 def test_half_precision_is_close(device, dtype, default_model, flight):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA device")
-    image = (torch.from_numpy(flight.render(0)[0][None, :192, 600:824]) - 115.0) / 58
+    image = flight.render(0)[0][:128, 600:760]
     program = convert(default_model.network, device=torch.device(device), dtype=dtype)
-    engine = SparseEngine(program, rows=3, columns=4, tile_px=64)
-    update(engine, image, np.ones((3, 4), bool))
+    engine = SparseEngine(program, size=(160, 128), tile_px=64)
     expected = plain(default_model.network, image)
-    error = assemble(engine, (3, 4), expected).cpu().float() - expected
-    assert error.norm() < 0.06 * expected.norm()
+    for active in (None, np.eye(2, 3, dtype=bool)):
+        engine.run(image, active)
+        assert np.linalg.norm(engine.logits() - expected) < 0.03 * np.linalg.norm(expected)
 
 
-def test_nothing_is_compiled_after_the_warm_up():
-    program, kernels = build("mobilenetv3_large_100")[1], [addresses._squares, compiled.scatter]
-    kernels += [compiled.gather, compiled.pool, compiled.depthwise]
-    warm_up(program, 64)
-    before = [list(kernel.signatures) for kernel in kernels]
-    engine = SparseEngine(program, rows=2, columns=3, tile_px=64)
-    engine.run_dense(picture(0, 96, 192))
-    for count in (1, 2, 3):
-        update(engine, picture(count, 96, 192), np.arange(6).reshape(2, 3) >= 6 - count)
-        engine.read(np.array([[0, 0]] * count))
-    assert [kernel.signatures for kernel in kernels] == before
-    assert len(addresses._squares.signatures) == 1
+def test_a_processor_with_no_wide_vectors_gives_the_same(tmp_path):
+    tests = "test_half_precision_is_close and dtype0", "test_any_layer_equals_torchs"
+    command = sys.executable, "-m", "pytest", __file__, "-k", " or ".join(tests)
+    plainest = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=os.environ | plainest, capture_output=True, text=True)
+    assert not done.returncode and "2 passed" in done.stdout, done.stdout
 
 
-def test_pooling_a_large_flat_map_keeps_its_mean():
-    mean = GlobalMean()(torch.full((1, 1080, 960, 17), 1.3))
-    torch.testing.assert_close(mean, torch.full((17,), 1.3), rtol=1e-4, atol=0)
+def test_logits_depend_neither_on_threads_nor_on_other_engines_at_work():
+    program, threads = build("mobilenetv3_large_100")[1], torch.get_num_threads()
+
+    def play(count):
+        torch.set_num_threads(count)
+        engine, rng = SparseEngine(program, size=(192, 128), tile_px=32), np.random.default_rng(0)
+        for index in range(30):
+            engine.run(picture(index, 128, 192), rng.random((4, 6)) < (0.3 if index else 1))
+        return engine.logits()
+
+    try:
+        alone = play(1)
+        with ThreadPoolExecutor(3) as pool:
+            assert all((logits == alone).all() for logits in pool.map(play, (2, 3, 8)))
+    finally:
+        torch.set_num_threads(threads)
 
 
-def test_a_callers_autocast_changes_nothing(monkeypatch):
-    monkeypatch.setattr(onednn, "is_usable", lambda *_: False)
-    network, image = build("mobilenetv3_large_100")[0], picture(0, 64, 128)
-    engine = SparseEngine(convert(network), rows=1, columns=2, tile_px=64)
+class Mean(nn.Module):
+    def forward(self, x):
+        return x * x.mean((2, 3), keepdim=True)
+
+
+def test_pooling_a_large_flat_picture_keeps_its_mean():
+    image = np.full((2144, 3840, 3), 200, np.uint8)
+    assert_same(
+        DenseEngine(convert(Mean())).logits(image)[0, 0], normalise(image[:1, :1])[0, 0] ** 2
+    )
+
+
+def test_a_callers_autocast_changes_nothing(executor):
+    (network, program), image = build("mobilenetv3_large_100"), picture(0, 64, 128)
     with torch.autocast("cpu"):
-        update(engine, image, np.ones((1, 2), bool))
-    expected = plain(network, image)
-    assert_same(assemble(engine, (1, 2), expected), expected)
+        logits = DenseEngine(program).logits(image)
+    assert_same(logits, plain(network, image))
 
 
-def test_what_does_not_fit_the_caches_is_refused():
-    program = convert(nn.Sequential(nn.Conv2d(3, 64, 3, 1, 1), nn.MaxPool2d(2)))
-    engine = SparseEngine(program, rows=2, columns=2, tile_px=32)
-    with pytest.raises(ValueError, match="32 by 32"):
-        engine.update(np.array([[0, 0]]), picture(0, 64, 64), np.ones((1, 32, 32), bool))
-    with pytest.raises(IndexError):
-        engine.read(np.array([[2, 0]]))
-    with pytest.raises(IndexError):
-        compiled.scatter(np.ones(4, np.float32), np.array([0, 2]), np.zeros(5, np.float32))
+def test_a_pass_that_would_read_what_is_not_there_is_refused():
+    engine = SparseEngine(build("unusual")[1], size=(64, 64), tile_px=32)
+    image, some = picture(0, 64, 64), np.eye(2, dtype=bool)
+    with pytest.raises(ValueError, match="no cached features"):
+        engine.run(image, some)
+    engine.run(image)
+    for arguments, cause in [((image[:32],), "takes RGB"), ((image, some[:1]), "the grid has")]:
+        with pytest.raises(ValueError, match=cause):
+            engine.run(*arguments)
+    engine.scroll(0, 9)
+    with pytest.raises(ValueError, match="left out"):
+        engine.run(image, some)
 
 
 class Flips(nn.Module):
@@ -334,10 +364,4 @@ def test_unsuitable_timm_encoders_are_refused_by_name(encoder, layer):
 
 def test_a_tile_smaller_than_a_stride_is_refused():
     with pytest.raises(InputError, match="stride 32"):
-        SparseEngine(build("resnet18")[1], rows=2, columns=2, tile_px=16)
-
-
-@given(st.integers(9, 5000))
-def test_padding_a_batch_wastes_little(count):
-    assert count <= batch_size(count) <= 1.34 * count
-    assert batch_size(batch_size(count)) == batch_size(count)
+        SparseEngine(build("resnet18")[1], size=(64, 64), tile_px=16)

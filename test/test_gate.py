@@ -30,7 +30,7 @@ def test_black_patches_are_like_each_other_and_unlike_the_rest():
 @pytest.mark.parametrize(("change", "is_seen"), [(0, False), (6, False), (8, True), (-8, True)])
 def test_a_plain_block_may_change_by_seven_levels(change, is_seen):
     reference = np.full((16, 16, 3), 120, np.uint8)
-    similarity = centred_similarity(np.full_like(reference, 120 + change), reference, 8)
+    similarity = centred_similarity(np.full_like(reference, 120 + change), reference, np.eye(3))
     assert (similarity.min() <= 0.99) == is_seen
 
 
@@ -38,4 +38,6 @@ def test_only_the_changed_block_is_dissimilar():
     reference = ground(32, 16)
     current = reference.copy()
     current[8:, 16:24] //= 2
-    assert np.argwhere(centred_similarity(current, reference, 8) < 0.9999).tolist() == [[1, 2]]
+    assert np.argwhere(centred_similarity(current, reference, np.eye(3)) < 0.9999).tolist() == [
+        [1, 2]
+    ]

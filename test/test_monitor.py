@@ -19,7 +19,7 @@ def test_health_follows_images_and_masks():
     assert health(109).level is Level.WARN
     monitor.heard(113)
     assert (health(113).level, health(113).values["latency_ms"]) == (Level.OK, 5)
-    monitor.accept({}, is_blank=True)
+    monitor.accept({}, warning="the picture is blank")
     assert (health(113).level, "blank" in health(113).message) == (Level.WARN, True)
 
 

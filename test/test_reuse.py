@@ -10,7 +10,9 @@ from floodscout import InputError, Segmenter, SegmenterSettings
 from floodscout_core.classes import UNKNOWN
 from floodscout_core.geometry import corners, project
 from scenes import BLUE, GRASS, WATER, blue_is_water, ground, iou, is_blue, with_ponds
+from ttr_segmentation.reuse.budget import Budget
 from ttr_segmentation.reuse.motion import MotionChain
+from ttr_segmentation.reuse.strategy import Tiling
 
 LAND = ground(512, 384)
 WORLD = with_ponds(ground(1600, 1600), 130)
@@ -50,8 +52,8 @@ def test_sudden_water_shows_in_the_same_frame(reuse):
     flooded[140:180, 200:240] = BLUE
     *_, result = play(segmenter(reuse=reuse), [LAND] * 4 + [flooded])
     assert iou(result.mask == WATER, is_blue(flooded)) > 0.85
-    assert result.active_fraction < 0.1
-    assert recomputed(result, 220, 160)
+    assert result.active_fraction < 0.3
+    assert recomputed(result, 220, 170)
 
 
 def test_slow_drift_freezes_the_paper_and_not_auto():
@@ -68,7 +70,7 @@ def test_brightness_alone_is_seen_by_auto_and_not_the_paper():
     shaded = LAND.copy()
     shaded[128:192, 128:192] = LAND[128:192, 128:192] * 0.8
     assert play(segmenter(reuse="paper"), [LAND, shaded])[1].active_fraction == 0
-    assert recomputed(play(segmenter(), [LAND, shaded])[1], 160, 160)
+    assert recomputed(play(segmenter(), [LAND, shaded])[1], 170, 170)
 
 
 @pytest.mark.parametrize(("wait", "rate_hz", "most_late"), [(2, 30, 2), (0, 30, 0), (2, 5, 0)])
@@ -89,8 +91,8 @@ def test_water_amid_ongoing_change_waits_no_longer_than_allowed(wait, rate_hz, m
 )
 def test_every_tile_is_recomputed_within_its_age_limit(options, rate_hz, limit):
     results = play(segmenter(tau=0.0, **options), [LAND] * 70, rate_hz)
-    for y in range(32, 384, 64):
-        for x in range(32, 512, 64):
+    for y in range(16, 384, 64):
+        for x in range(48, 512, 64):
             times = [index for index, result in enumerate(results) if recomputed(result, x, y)]
             assert np.diff([*times, len(results)]).max() <= limit
     assert max(result.tiling.oldest_frames for result in results) < limit
@@ -114,12 +116,85 @@ def test_masks_follow_any_steady_motion(right, down, turn, zoom, tile_px):
     assert results[-1].reset_count == 1
 
 
+@pytest.mark.parametrize(
+    ("right", "turn", "zoom"), [(14, 0, 0), (0, 2, 0), (1, 0, -0.006), (0.3, 0, 0)]
+)
+def test_carrying_alone_neither_drifts_nor_needs_a_dense_pass(right, turn, zoom):
+    frames = [look(right * (n - 30), 0, turn * n, 1 + zoom * n) for n in range(60)]
+    results = play(segmenter(tau=0.0, **FOR_EVER), frames)
+    assert max(result.active_fraction for result in results[1:]) < 0.5
+    for frame, result in zip(frames, results, strict=True):
+        assert np.mean((result.mask == WATER) != is_blue(frame)) < 0.015
+        assert not (result.mask == UNKNOWN).any()
+
+
+def test_reuse_returns_after_a_run_of_cuts_and_every_frame_is_right():
+    cuts = [with_ponds(ground(512, 384, n) // (1 + n % 2), seed=n) for n in range(11)]
+    frames = cuts + [look(14 * n, 0) for n in range(14)]
+    results = play(segmenter(), frames)
+    assert all(iou(r.mask == WATER, is_blue(f)) > 0.9 for r, f in zip(results, frames, strict=True))
+    assert [r.active_fraction for r in results[:12]] == [1] * 12
+    assert max(r.active_fraction for r in results[-4:]) < 0.5
+
+
+def test_ground_under_a_moving_camera_is_never_older_than_the_limit():
+    """A tint that is too slight for the gate turns into water under a pan."""
+    grey = cv2.cvtColor(WORLD, cv2.COLOR_RGB2GRAY)
+    frames = []
+    for index in range(40):
+        view = np.repeat(grey[600:984, 300 + 9 * index : 812 + 9 * index, None] // 4 + 90, 3, 2)
+        view[..., 2 if index >= 20 else 1] += 20
+        frames.append(view)
+    results = play(segmenter(tau=0.0, max_age_frames=12), frames)
+    assert (results[19].mask == GRASS).all() and (results[32].mask == WATER).all()
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper", "off"])
+def test_segblocks_keeps_detail_where_there_is_some(reuse):
+    image = np.full((384, 512, 3), (110, 140, 70), np.uint8)
+    image[:, :100] = BLUE
+    image[:, 256:] = with_ponds(LAND)[:, 256:] + np.random.default_rng(0).integers(
+        0, 9, (384, 256, 1)
+    )
+    fine, mixed = (play(segmenter(reuse=reuse, segblocks=n), [image] * 2)[1] for n in (0.0, 0.5))
+    assert (mixed.mask[:, 264:] == fine.mask[:, 264:]).all()
+    assert (mixed.mask != fine.mask).any() and iou(mixed.mask == WATER, is_blue(image)) > 0.9
+
+
+def test_a_budget_is_held_and_filled_as_the_machine_slows_and_recovers():
+    budget, rng, latencies = Budget(), np.random.default_rng(0), []
+    for whole_ms in [20] * 200 + [45] * 200 + [20] * 200:
+        active = np.arange(180) < budget.affordable_share(12) * 180
+        latencies.append(1 + whole_ms * (0.04 + active.mean()) * rng.lognormal(0, 0.08))
+        tiling = Tiling(active=active, tau=0.99, is_forced=False)
+        budget.spend(12, tiling, latency_ms=latencies[-1], overhead_ms=1)
+        assert not budget.is_unreachable
+    assert np.mean(np.array(latencies) <= 1.1 * 12) > 0.97
+    assert min(np.mean(latencies[end - 100 : end]) for end in (200, 400, 600)) > 0.85 * 12
+
+
+def test_an_unreachable_budget_lowers_tau_says_so_and_keeps_the_bounds():
+    frames = [LAND.copy() for _ in range(45)]
+    for index, frame in enumerate(frames):
+        frame[:128, :256] -= 10 * (index > 2)
+        if index >= 40:
+            frame[260:324, 330:394] = BLUE
+    subject = segmenter(budget_ms=1e-3)
+    results = play(subject, frames)
+    assert results[10].tiling.tau < 0.99 and results[10].active_fraction == 0
+    assert max(result.tiling.oldest_frames for result in results) < 30
+    assert results[40].mask[292, 362] == WATER
+    assert "budget_ms cannot be met" in results[-1].warning
+    subject.adjust(budget_ms=60_000.0)
+    last = [subject.segment(frames[-1], 1.5 + n / 30) for n in range(41)][-1]
+    assert (last.warning, last.tiling.tau) == ("", 0.99)
+
+
 def test_a_long_pan_scrolls_without_a_dense_pass(default_model):
     subject = Segmenter(SegmenterSettings(**FOR_EVER), model=default_model)
     frames = [look(-400 + 3 * n, 0) for n in range(100)]
     shares = [result.active_fraction for result in play(subject, frames)]
-    assert shares.count(1) <= 3
-    assert np.mean(shares) < 0.3
+    assert max(shares[1:]) < 0.45
 
 
 @pytest.mark.parametrize("reuse", ["auto", "off"])

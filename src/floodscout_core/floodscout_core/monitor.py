@@ -28,16 +28,16 @@ class Monitor:
         self._unanswered_s: float | None = None
         self._fault, self._fault_s = "", -SILENCE_S + now_s
         self._values: Mapping[str, object] = {}
-        self._is_blank = False
+        self._warning = ""
 
     def heard(self, now_s: float) -> None:
         self._heard += 1
         self._heard_s = now_s
         self._unanswered_s = self._unanswered_s or now_s
 
-    def accept(self, values: Mapping[str, object], *, is_blank: bool = False) -> None:
+    def accept(self, values: Mapping[str, object], *, warning: str = "") -> None:
         self.done += 1
-        self._values, self._is_blank, self._unanswered_s = values, is_blank, None
+        self._values, self._warning, self._unanswered_s = values, warning, None
 
     def reject(self, fault: str, now_s: float) -> None:
         self.rejected += 1
@@ -69,8 +69,8 @@ class Monitor:
             return Health(Level.ERROR, f"{inputs} arrive, but no masks leave: {cause}", values)
         if is_faulty:
             return Health(Level.WARN, self._fault, values)
-        if self._is_blank:
-            return Health(Level.WARN, "the picture is blank: check the lens and exposure", values)
+        if self._warning:
+            return Health(Level.WARN, self._warning, values)
         if dropped_share > _MOST_DROPPED:
             cause = f"dropping {dropped_share:.0%} of the {inputs}"
             return Health(Level.WARN, f"{cause}: lower the camera's rate or size", values)

@@ -1,8 +1,7 @@
 # The work done for the mask with the same header.
 std_msgs/Header header
 
-# The tile grid, row-major: true where a tile was recomputed. The grid follows the ground,
-# so it can be larger than the picture.
+# The tile grid, row-major: true where a tile was recomputed.
 uint16 rows
 uint16 columns
 bool[] active
@@ -13,6 +12,7 @@ float64[9] grid_to_image
 # Recomputed tiles as a share of those in view.
 float32 active_fraction
 uint32 oldest_tile_frames
+# The tau in effect. Under a budget it can be below the parameter.
 float64 tau
 
 # From the decoded frame to the full-size mask, in all and by stage.

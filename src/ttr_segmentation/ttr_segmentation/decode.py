@@ -1,16 +1,18 @@
 """From coarse logits to class ids."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
+from floodscout_core import compiling
 from floodscout_core.classes import ClassTable
 from floodscout_core.frame import Mask
 from ttr_segmentation.network import OUTPUT_STRIDE
 
-_RAMP = (np.arange(OUTPUT_STRIDE, dtype=np.float32) + 0.5) / OUTPUT_STRIDE
-_BILINEAR = np.kron(np.stack([1 - _RAMP, _RAMP], 1), np.stack([1 - _RAMP, _RAMP], 1))
-"""Weights (pixels, 4) of the four cells around a square of pixels."""
+Scores = NDArray[np.float32]
+_TINY = np.float32(1e-30)
+_HALF = OUTPUT_STRIDE // 2
 
 
 class Decoder:
@@ -20,39 +22,100 @@ class Decoder:
     """
 
     def __init__(self, classes: ClassTable) -> None:
-        land = [index for index in range(len(classes)) if index not in classes.water_ids]
-        self._sides = classes.water_ids, land
+        self.is_water = np.isin(np.arange(len(classes)), list(classes.water_ids)).astype(np.intp)
 
-    def picture(self, logits: Tensor) -> Mask:
-        """(1, h, w, classes) to ids (4h, 4w)."""
-        scores = np.pad(self._scores(logits), ((0, 0), (0, 0), (1, 1), (1, 1)), mode="edge")
-        whole: Mask = _upsampled_argmax(scores)[0]
-        return whole
+    def picture(self, logits: Scores) -> tuple[Mask, Scores]:
+        """(h, w, classes) to ids (4h, 4w), and each cell's lead of water over land in logits."""
+        ids, leads = _decode(np.ascontiguousarray(logits[None]), self.is_water, 0)
+        return ids[0], leads[0]
 
-    def tiles(self, logits: Tensor, inside: NDArray[np.bool_]) -> Mask:
-        """(N, h + 2, w + 2, classes) with a halo to ids (N, 4h, 4w)."""
-        # A cell that scores all classes alike leaves the choice to its neighbours.
-        return _upsampled_argmax(self._scores(logits) * inside)
-
-    def _scores(self, logits: Tensor) -> NDArray[np.float32]:
-        """(classes, N, h, w), in which each side's best class carries that side's whole odds."""
-        scores = logits.cpu().float().numpy().transpose(3, 0, 1, 2).copy()
-        for side in self._sides:
-            group = scores[side]
-            scores[side] = group + np.log(np.exp(group - group.max(0)).sum(0))
-        return scores
+    def tiles(self, logits: Scores) -> tuple[Mask, Scores]:
+        """The same for (N, h + 2, w + 2, classes), which has one cell around each tile."""
+        ids, leads = _decode(np.ascontiguousarray(logits), self.is_water, 1)
+        return ids, leads[:, 1:-1, 1:-1]
 
 
-def _upsampled_argmax(scores: NDArray[np.float32]) -> Mask:
-    """Bilinear upsampling and argmax, computed only between cells whose classes differ."""
-    by_cell = np.ascontiguousarray(np.moveaxis(scores, 0, 3))
-    best = by_cell.argmax(3).astype(np.uint8)
-    first = best[:, :-1, :-1]
-    mixed = (first != best[:, 1:, :-1]) | (first != best[:, :-1, 1:]) | (first != best[:, 1:, 1:])
-    tile, y, x = np.nonzero(mixed)
-    corners = by_cell[tile[:, None], y[:, None] + (0, 0, 1, 1), x[:, None] + (0, 1, 0, 1)]
-    count, rows, columns = first.shape
-    stride, half = OUTPUT_STRIDE, OUTPUT_STRIDE // 2
-    ids = first.repeat(stride, 2).repeat(stride, 1).reshape(count, rows, stride, columns, stride)
-    ids[tile, y, :, x] = (_BILINEAR @ corners).argmax(2).reshape(-1, stride, stride)
-    return ids.reshape(count, rows * stride, columns * stride)[:, half:-half, half:-half]
+@compiling.kernel
+def _decode(logits: Scores, sides: NDArray[np.intp], halo: int) -> tuple[Mask, Scores]:
+    """Bilinear upsampling and argmax, computed only between cells whose classes differ.
+
+    A class scores its logit plus a bonus, by which its side's best carries that side's whole odds.
+    """
+    count, rows, columns, classes = logits.shape
+    height, width = (rows - 2 * halo) * OUTPUT_STRIDE, (columns - 2 * halo) * OUTPUT_STRIDE
+    ids = np.empty((count, height, width), np.uint8)
+    leads = np.empty((count, rows, columns), np.float32)
+    best, tops = np.empty((rows, columns), np.uint8), np.empty((rows, columns, 2), np.float32)
+    bonuses = np.empty((rows, columns, 2), np.float32)
+    corners, rivals = np.empty((classes, 4), np.float32), np.empty(classes, np.intp)
+    most_bonus = math.log(classes)
+
+    for tile in range(count):
+
+        def weigh(y: int, x: int, tile: int = tile) -> None:
+            if bonuses[y, x, 0] == -1:
+                land = water = np.float32(0)
+                for index in range(classes):
+                    behind = logits[tile, y, x, index] - tops[y, x, sides[index]]
+                    odds = np.float32(math.exp(behind) if behind > -12 else 0)
+                    land, water = (land, water + odds) if sides[index] else (land + odds, water)
+                bonuses[y, x, 0], bonuses[y, x, 1] = np.log(land + _TINY), np.log(water + _TINY)
+
+        bonuses[:] = -1
+        for y in range(rows):
+            for x in range(columns):
+                land = water = np.float32(-1e30)
+                land_id = water_id = 0
+                for index in range(classes):
+                    logit = logits[tile, y, x, index]
+                    if sides[index]:
+                        water_id, water = (index if logit > water else water_id), max(water, logit)
+                    else:
+                        land_id, land = (index if logit > land else land_id), max(land, logit)
+                tops[y, x, 0], tops[y, x, 1], lead = land, water, water - land
+                if abs(lead) < most_bonus:
+                    weigh(y, x, tile)
+                    lead += bonuses[y, x, 1] - bonuses[y, x, 0]
+                leads[tile, y, x], best[y, x] = lead, water_id if lead > 0 else land_id
+        for y in range(height):
+            line = best[halo + y // OUTPUT_STRIDE, halo:]
+            for x in range(width):
+                ids[tile, y, x] = line[np.uintp(x) // np.uintp(OUTPUT_STRIDE)]
+
+        for y in range(halo - 1, rows - halo):
+            top, bottom = max(y, 0), min(y + 1, rows - 1)
+            for x in range(halo - 1, columns - halo):
+                left, right = max(x, 0), min(x + 1, columns - 1)
+                if best[top, left] == best[top, right] == best[bottom, left] == best[bottom, right]:
+                    continue
+                for corner in range(4):
+                    at = (bottom if corner > 1 else top), (right if corner % 2 else left)
+                    weigh(at[0], at[1], tile)
+                    for index in range(classes):
+                        bonus = bonuses[at[0], at[1], sides[index]]
+                        corners[index, corner] = logits[tile, at[0], at[1], index] + bonus
+                first, rival_count = best[top, left], 0
+                for index in range(classes):
+                    can_win = index == first
+                    for corner in range(4):
+                        can_win |= corners[index, corner] >= corners[first, corner]
+                    rivals[rival_count] = index
+                    rival_count += can_win
+                start = (y - halo) * OUTPUT_STRIDE + _HALF, (x - halo) * OUTPUT_STRIDE + _HALF
+                for row in range(max(0, start[0]), min(height, start[0] + OUTPUT_STRIDE)):
+                    down = np.float32((row - start[0] + 0.5) / OUTPUT_STRIDE)
+                    for column in range(max(0, start[1]), min(width, start[1] + OUTPUT_STRIDE)):
+                        along = np.float32((column - start[1] + 0.5) / OUTPUT_STRIDE)
+                        winner, most = 0, np.float32(-np.inf)
+                        for place in range(rival_count):
+                            index = rivals[place]
+                            above = corners[index, 0] + along * (
+                                corners[index, 1] - corners[index, 0]
+                            )
+                            below = corners[index, 2] + along * (
+                                corners[index, 3] - corners[index, 2]
+                            )
+                            score = above + down * (below - above)
+                            winner, most = (index if score > most else winner), max(most, score)
+                        ids[tile, row, column] = winner
+    return ids, leads

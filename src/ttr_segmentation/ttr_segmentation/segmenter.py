@@ -15,15 +15,15 @@ from floodscout_core.geometry import Homography, project, rescaled, resizing
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.engine.program import Program
-from ttr_segmentation.engine.sparse import break_even_tiles, warm_up
 from ttr_segmentation.engine.whole import WholeProgram
 from ttr_segmentation.hardware import choose_device, choose_dtype
 from ttr_segmentation.network import Model
 from ttr_segmentation.pspnet import PSPNet
 from ttr_segmentation.reuse.auto import AutoReuse
+from ttr_segmentation.reuse.budget import Budget
 from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
 from ttr_segmentation.reuse.paper import PaperReuse
-from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling, to_tensor
+from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.unseen import mark_unseen
 from ttr_segmentation.weights import load_model
@@ -44,15 +44,26 @@ class Result:
     reset_count: int
     """Rises with each frame at which `motion` starts afresh."""
     stage_ms: dict[str, float]
+    budget_is_unreachable: bool
+    """Recent frames could not have met `budget_ms` without going stale."""
 
     @property
     def active_fraction(self) -> float:
-        return float(self.tiling.active_fraction)
+        return float(self.tiling.active.mean())
 
     @property
     def latency_ms(self) -> float:
         """All the work from the decoded frame to the full-size mask."""
         return sum(self.stage_ms.values())
+
+    @property
+    def warning(self) -> str:
+        """What its user should mend, if anything."""
+        if self.blank:
+            return "the picture is blank: check the lens and exposure"
+        if self.budget_is_unreachable:
+            return "budget_ms cannot be met without going stale: raise it, or free the processor"
+        return ""
 
     def active_outlines(self) -> NDArray[np.float64]:
         """(N, 4, 2): x and y of the recomputed tiles' corners, with the frame spanning 0 to 1."""
@@ -94,7 +105,7 @@ class Segmenter:
         self._tracker = Tracker()
         self._shape: tuple[int, ...] = ()
         self._time_s: float | None = None
-        self._motion = MotionChain()
+        self._motion, self._budget = MotionChain(), Budget()
 
     @property
     def settings(self) -> SegmenterSettings:
@@ -109,22 +120,18 @@ class Segmenter:
     def warm_up(self, size: tuple[int, int] | None = None) -> None:
         """Compile kernels and allocate caches now, and not during the first frames. It resets.
 
-        Without the frames' width and height, only the kernels for small pictures are compiled.
+        Without the frames' width and height, it only compiles.
         """
-        reuse, tile_px = self._settings.reuse, self._settings.tile_px
-        if reuse == "off" or isinstance(self.program, WholeProgram):
-            self.program.run(to_tensor(np.zeros((1, 64, 64, 3), np.uint8)))
-        elif reuse == "auto":
-            most = break_even_tiles(self.program, self.model.working_pixels, tile_px)
-            warm_up(self.program, tile_px, most_tiles=most)
-        else:
-            warm_up(self.program, tile_px)
-        if size:
-            reset_count, image = self._motion.reset_count, np.full((*size[::-1], 3), 128, np.uint8)
-            self.reset()
-            self.segment(image, 0.0)
-            self._strategy.fill_caches()
-            self._motion.reset_count = reset_count
+        reset_count = self._motion.reset_count
+        rng, (width, height) = np.random.default_rng(0), size or (128, 128)
+        texture = cv2.resize(rng.integers(0, 256, (40, 40, 3), np.uint8), (width, height))
+        changed = texture.copy()
+        changed[: height // 8, : width // 8] = 255
+        self.reset()
+        # A first frame, a cut, and with that behind it a whole pass and a pass over a few tiles.
+        for index, image in enumerate((255 - texture, texture, texture, changed)):
+            self.segment(image, index * self._settings.max_age_s / 100)
+        self._motion.reset_count, self._budget = reset_count, Budget()
         self.reset()
 
     def reset(self) -> None:
@@ -158,12 +165,20 @@ class Segmenter:
         marks.append(time.perf_counter())
 
         mask = cv2.resize(ids, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        scale, side = (width / size[0], height / size[1]), self._settings.tile_px
+        scale, side = (width / size[0], height / size[1]), self._settings.tile_side
         grid = np.array([[side, 0, -0.5], [0, side, -0.5], [0, 0, 1]])
-        grid_to_image = resizing(*scale) @ tiling.to_working @ grid
+        grid_to_image = resizing(*scale) @ grid
         motion = rescaled(self._motion.homography, *scale) if self._tracks else None
         marks.append(time.perf_counter())
         stages = ("shrink", "track", "segment", "enlarge")
+        stage_ms = dict(zip(stages, (np.diff(marks) * 1e3).tolist(), strict=True))
+        total_ms = sum(stage_ms.values())
+        self._budget.spend(
+            self._settings.budget_ms,
+            tiling,
+            latency_ms=total_ms,
+            overhead_ms=total_ms - stage_ms["segment"],
+        )
         return Result(
             mask=mask,
             tiling=tiling,
@@ -171,7 +186,8 @@ class Segmenter:
             blank=blank,
             motion=motion,
             reset_count=self._motion.reset_count,
-            stage_ms=dict(zip(stages, (np.diff(marks) * 1e3).tolist(), strict=True)),
+            stage_ms=stage_ms,
+            budget_is_unreachable=self._budget.is_unreachable,
         )
 
     def _observe(self, working: Image, shape: tuple[int, ...], elapsed_s: float) -> Observation:
@@ -181,7 +197,7 @@ class Segmenter:
             assert isinstance(self.program, Program)
             kind = AutoReuse if self._settings.reuse == "auto" else PaperReuse
             self._strategy = kind(
-                self.program, self._decoder, size=size_of(working), tile_px=self._settings.tile_px
+                self.program, self._decoder, size=size_of(working), tile_px=self._settings.tile_side
             )
         self._shape = shape
         if not linked:
@@ -193,7 +209,10 @@ class Segmenter:
             self._motion.advance(step)
         elif self._tracks or not linked:
             self._motion.reset()
-        return Observation(image=working, elapsed_s=elapsed_s, view=view, motion=step)
+        share = self._budget.affordable_share(self._settings.budget_ms)
+        return Observation(
+            image=working, elapsed_s=elapsed_s, view=view, motion=step, affordable_share=share
+        )
 
 
 def _check(image: Image, time_s: float | None) -> None:

@@ -22,6 +22,13 @@ class SegmenterSettings(Settings):
         bounds=(0.0, 1.0),
         live=True,
     )
+    budget_ms: float = option(
+        0.0,
+        "With auto, the time for a frame, which tau and the work adapt to. 0 is no budget, and "
+        "gives the same masks on every run.",
+        bounds=(0.0, 60_000.0),
+        live=True,
+    )
     max_age_frames: int = option(
         30, "With auto, no tile is reused for this many frames.", bounds=(1, 1000), live=True
     )
@@ -33,12 +40,18 @@ class SegmenterSettings(Settings):
     )
     max_wait_frames: int = option(
         2,
-        "With auto, frames that ongoing change may wait to be computed in one batch.",
+        "With auto, frames that slight change may wait, so that work is spread evenly.",
         bounds=(0, 10),
         live=True,
     )
     tile_px: int = option(
-        64, "A tile's side at working resolution, a multiple of 32.", bounds=(32, 256)
+        32, "A tile's side at working resolution, a multiple of 32.", bounds=(32, 256)
+    )
+    segblocks: float = option(
+        0.0,
+        "The share of tiles, the plainest, that go at half resolution. Tiles then have a side that "
+        "is a multiple of 64.",
+        bounds=(0.0, 1.0),
     )
     device: str = option("auto", "auto takes CUDA if present.", choices=("auto", "cpu", "cuda"))
     precision: str = option(
@@ -51,6 +64,11 @@ class SegmenterSettings(Settings):
         super().__post_init__()
         if self.tile_px % 32:
             raise InputError(f"tile_px must be a multiple of 32, not {self.tile_px}")
+
+    @property
+    def tile_side(self) -> int:
+        """A tile at half resolution must still hold a cell of the deepest layer."""
+        return -(-self.tile_px // 64) * 64 if self.segblocks else self.tile_px
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from floodscout.bench.contest import Contest
-from floodscout.bench.methods import AUTO, DENSE, PAPER, Method
+from floodscout.bench.methods import AUTO, DENSE, PAPER, WARPED, Method
 from floodscout_core.frame import Frame, Image, Mask, size_of
 from ttr_segmentation.network import Model
 from ttr_segmentation.working_image import shrink, working_size
@@ -80,6 +80,24 @@ def means_over_clips(rows: list[Row]) -> list[Row]:
         agreements = [row["agreement"] for row in own]
         summary.append(means | {"agreement": round(float(np.mean(agreements)), 4)})
     return summary
+
+
+def verdicts(rows: list[Row]) -> Iterator[Row]:
+    """`auto` on each clip, beside warped keyframes interpolated to its own mean time."""
+    for clip in dict.fromkeys(row["clip"] for row in rows):
+        own = {row["method"]: row for row in rows if row["clip"] == clip}
+        auto = own[AUTO]
+        fastest_ms = auto["mean_ms"] * auto["over_fastest"]
+        warped = [(r["mean_ms"], r["agreement"]) for m, r in own.items() if m.startswith(WARPED)]
+        times_ms, agreements = zip(*sorted([*warped, (fastest_ms, 1.0)]), strict=True)
+        yield {name: auto[name] for name in ("clip", "over_fastest", "active_share")} | {
+            "p95_over_fastest": round(auto["p95_ms"] / fastest_ms, 2),
+            "agreement": auto["agreement"],
+            "warped_at_equal_time": round(
+                float(np.interp(auto["mean_ms"], times_ms, agreements)), 4
+            ),
+            "shifted": own[SHIFTED]["agreement"],
+        }
 
 
 def _shifted(dense: Method, image: Image, unshifted: Mask, working: tuple[int, int]) -> Mask:

@@ -4,13 +4,10 @@ import time
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
-from ttr_segmentation.engine.addresses import grid_shape
 from ttr_segmentation.engine.program import Program
-from ttr_segmentation.engine.sparse import SparseEngine, cut_into_tiles
-from ttr_segmentation.reuse.strategy import to_tensor
+from ttr_segmentation.engine.sparse import DenseEngine, SparseEngine
 
 _WARM_UP_ROUNDS = 3
 
@@ -18,33 +15,26 @@ _WARM_UP_ROUNDS = 3
 def time_engine(
     program: Program, *, size: tuple[int, int], tile_px: int, rounds: int
 ) -> dict[str, Any]:
-    """Each round draws other tiles. The sparse time covers choosing their pixels and the caches."""
+    """Each round draws other tiles. Both times run from pixels to logits in the host's memory."""
     rng = np.random.default_rng(0)
-    rows, columns = grid_shape(size[::-1], tile_px)
-    image = to_tensor(rng.integers(0, 256, (1, rows * tile_px, columns * tile_px, 3), np.uint8))
-    engine = SparseEngine(program, rows=rows, columns=columns, tile_px=tile_px)
-    engine.run_dense(image)
-    tiles, pixels = np.argwhere(np.ones((rows, columns))), cut_into_tiles(image, tile_px)
-    count = -(-len(tiles) // 4)
-    inside = np.ones((count, tile_px, tile_px), bool)
-
-    def now() -> float:
-        if program.device.type == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter()
-
-    times = []
+    image = rng.integers(0, 256, (*size[::-1], 3), np.uint8)
+    dense, engine = DenseEngine(program), SparseEngine(program, size=size, tile_px=tile_px)
+    engine.run(image)
+    tiles = engine.grid[0] * engine.grid[1]
+    count, times = -(-tiles // 4), []
     for _ in tqdm(range(_WARM_UP_ROUNDS + rounds), "engine", leave=False):
-        chosen = np.sort(rng.choice(len(tiles), count, replace=False))
-        start = now()
-        program.run(image)
-        middle = now()
-        engine.update(tiles[chosen], pixels.index_select(0, torch.from_numpy(chosen)), inside)
-        times.append((middle - start, now() - middle))
+        active = rng.permutation(tiles).reshape(engine.grid) < count
+        start = time.perf_counter()
+        dense.logits(image)
+        middle = time.perf_counter()
+        engine.run(image, active)
+        engine.tile_logits(active)
+        times.append((middle - start, time.perf_counter() - middle))
     dense_ms, sparse_ms = (1e3 * np.mean(times[_WARM_UP_ROUNDS:], 0)).tolist()
     return {
-        "tiles": f"{count} of {len(tiles)}",
+        "tiles": f"{count} of {tiles}",
         "dense_ms": round(dense_ms, 1),
         "sparse_ms": round(sparse_ms, 1),
         "speed_up": round(dense_ms / sparse_ms, 2),
+        "caches_mb": round(engine.memory_bytes / 1e6),
     }

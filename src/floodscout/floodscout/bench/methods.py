@@ -6,20 +6,19 @@ from typing import Protocol
 
 import cv2
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from floodscout.bench.runtimes import Runner, Runtime, fastest, other_runtimes
 from floodscout_core.frame import Image, Mask, size_of
 from ttr_segmentation.decode import Decoder
+from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.network import Model
 from ttr_segmentation.reuse.motion import Tracker, View
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.unseen import mark_unseen
-from ttr_segmentation.working_image import normalise, shrink, working_size
+from ttr_segmentation.working_image import shrink, working_size
 
-DENSE, AUTO, PAPER = "dense", "auto", "paper"
+DENSE, AUTO, PAPER, WARPED = "dense", "auto", "paper", "warped keyframes"
 KEYFRAME_EVERY = 10
 
 
@@ -85,8 +84,8 @@ class Rival:
         working = shrink(image, size) if is_due or self._warps else image
         step = self._tracker.track(View(working)) if self._warps else np.eye(3)
         if is_due or step is None:
-            logits = torch.from_numpy(self._runtime(size)(normalise(working[None])))
-            ids = self._keyframe = mark_unseen(self._decoder.picture(logits), working)[0]
+            logits = self._runtime(size)(working)
+            ids = self._keyframe = mark_unseen(self._decoder.picture(logits)[0], working)[0]
             self._age, self._from_keyframe = 0, np.eye(3)
         elif self._warps:
             self._from_keyframe = step @ self._from_keyframe
@@ -105,15 +104,14 @@ class Rival:
 
 
 class Lineup:
-    """`dense` has every runtime's dense pass. `cheap` has the ways to do less."""
+    """`dense` has every runtime's dense pass. `cheap` has the ways to do less.
+
+    `paced` has warped keyframes at other intervals, to compare them with ours at equal time.
+    """
 
     def __init__(self, settings: SegmenterSettings, model: Model) -> None:
         ours = Ours(settings, model, reuse="off")
         program = ours.segmenter.program
-
-        def own(picture: NDArray[np.float32]) -> NDArray[np.float32]:
-            return program.run(torch.from_numpy(picture)).float().cpu().numpy()
-
         others = other_runtimes(model) if program.device.type == "cpu" else {}
         runtimes: dict[str, Runtime] = {
             name: functools.lru_cache(maxsize=4)(runtime) for name, runtime in others.items()
@@ -121,14 +119,22 @@ class Lineup:
 
         @functools.lru_cache(maxsize=4)
         def best(size: tuple[int, int]) -> Runner:
-            return fastest([own, *(runtime(size) for runtime in runtimes.values())], size)
+            return fastest(
+                [dense_engine(program).logits, *(runtime(size) for runtime in runtimes.values())],
+                size,
+            )
 
         self.dense: dict[str, Method] = {DENSE: ours}
         self.dense |= {name: Rival(model, runtime) for name, runtime in runtimes.items()}
         self.cheap: dict[str, Method] = {
             "half size": Rival(model, best, share=0.25),
             "keyframes": Rival(model, best, every=KEYFRAME_EVERY),
-            "warped keyframes": Rival(model, best, every=KEYFRAME_EVERY, warps=True),
+            WARPED: Rival(model, best, every=KEYFRAME_EVERY, warps=True),
             PAPER: Ours(settings, model, reuse="paper"),
+            "segblocks": Ours(settings, model, reuse="off", segblocks=0.5),
             AUTO: Ours(settings, model, reuse="auto"),
+        }
+        self.paced: dict[str, Method] = {
+            f"{WARPED} every {every}": Rival(model, best, every=every, warps=True)
+            for every in (2, 4, 30)
         }

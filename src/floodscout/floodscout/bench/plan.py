@@ -8,7 +8,7 @@ from floodscout_core.schema import Settings, option
 T = TypeVar("T")
 
 _GROUPS = {
-    "segmentation": ("engine", "clips", "cuts", "flights", "events", "tau"),
+    "segmentation": ("engine", "clips", "cuts", "flights", "events", "budget", "sizes", "tau"),
     "link": ("codec", "upkeep", "sortie"),
 }
 

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from floodscout_core.frame import Image
 from ttr_segmentation.export import to_onnx
 from ttr_segmentation.network import Model
+from ttr_segmentation.working_image import normalise
 
-Runner = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-"""From a normalised picture (1, H, W, 3) to logits (1, H/4, W/4, classes)."""
+Runner = Callable[[Image], NDArray[np.float32]]
+"""From a picture at working size to logits (H/4, W/4, classes)."""
 Runtime = Callable[[tuple[int, int]], Runner]
 """Makes one for a working size."""
 
@@ -31,7 +33,7 @@ def other_runtimes(model: Model) -> dict[str, Runtime]:
 
 
 def fastest(runners: list[Runner], size: tuple[int, int]) -> Runner:
-    picture = np.zeros((1, *size[::-1], 3), np.float32)
+    picture = np.zeros((*size[::-1], 3), np.uint8)
 
     def least_s(runner: Runner) -> float:
         marks = [time.perf_counter()]
@@ -60,7 +62,9 @@ def _openvino(model: Model, size: tuple[int, int]) -> Runner:
             "ENABLE_CPU_PINNING": False,  # it would pin the other methods' thread too
         }
         request = core.compile_model(graph, "CPU", options).create_infer_request()
-        return lambda picture: request.infer(picture, share_inputs=True, share_outputs=True)[0]
+        return lambda picture: request.infer(
+            normalise(picture[None]), share_inputs=True, share_outputs=True
+        )[0][0]
 
     return fastest(list(map(compiled, ("f32", *halves))), size)
 
@@ -74,4 +78,4 @@ def _onnxruntime(model: Model, size: tuple[int, int]) -> Runner:
     session = onnxruntime.InferenceSession(
         to_onnx(model, size, as_engine=True), options, providers=["CPUExecutionProvider"]
     )
-    return lambda picture: session.run(None, {"image": picture})[0]
+    return lambda picture: session.run(None, {"image": normalise(picture[None])})[0][0]

@@ -1,28 +1,31 @@
 """The parts of the segmenter's benchmark."""
 
+import itertools
 import platform
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from floodscout.bench import figures, flights
-from floodscout.bench.clips import ClipJudge, means_over_clips
+from floodscout.bench.budget import hold_budgets
+from floodscout.bench.clips import ClipJudge, means_over_clips, verdicts
 from floodscout.bench.contest import Contest
 from floodscout.bench.engine import time_engine
 from floodscout.bench.events import compare_events
-from floodscout.bench.methods import AUTO, DENSE, PAPER, Lineup, Ours
+from floodscout.bench.methods import AUTO, DENSE, PAPER, Lineup, Method, Ours
 from floodscout.bench.plan import BenchPlan
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Frame
-from floodscout_io.footage import open_footage
+from floodscout_io.footage import Footage, open_footage
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.hardware import choose_device, choose_dtype
-from ttr_segmentation.network import Network
+from ttr_segmentation.network import Model, Network
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.training.datasets import NADIR, OBLIQUE, LabelledPhoto, labelled_photos
 from ttr_segmentation.training.evaluation import floodnet_scorer
@@ -31,6 +34,8 @@ from ttr_segmentation.weights import load_model
 from ttr_segmentation.working_image import working_size
 
 Row = dict[str, Any]
+Photos = dict[str, list[LabelledPhoto]]
+_SIZES = (640, 360), (1280, 720), (1920, 1080), (3840, 2160)
 TAUS = 0.95, 0.98, 0.99, 0.995, 0.999
 
 
@@ -38,7 +43,8 @@ def run_benchmark(
     plan: BenchPlan, settings: SegmenterSettings, *, clips: list[Path], data: Path | None
 ) -> tuple[dict[str, list[Row]], dict[str, Callable[[], bytes]]]:
     """Tables, and what draws each figure. All inputs are checked before anything is timed."""
-    footage = [open_footage(clip) for clip in clips] if plan.covers("clips") else []
+    takes_clips = any(map(plan.covers, ("clips", "budget", "sizes")))
+    footage = [open_footage(clip) for clip in clips] if takes_clips else []
     for each in footage:
         if not each.rate_hz:
             raise InputError(f"{each.path} holds photos, which share nothing: give videos or bags")
@@ -63,68 +69,118 @@ def run_benchmark(
     }
     report: dict[str, list[Row]] = {"machine": [machine]}
     if plan.covers("engine"):
-        # Time does not depend on the weights, so ResNet-50 needs none.
-        networks = {
-            model.encoder: model.network,
-            "resnet50": Network("resnet50", len(model.classes)),
-        }
-        size = working_size(4000, 3000, model.working_pixels)
-        report["engine"] = [
-            {"encoder": name}
-            | time_engine(
-                convert(network, device=device, dtype=dtype),
-                size=size,
-                tile_px=settings.tile_px,
-                rounds=plan.frames,
-            )
-            for name, network in networks.items()
-        ]
+        report["engine"] = list(_engines(model, settings, rounds=plan.frames))
     if not (footage or photos):
         return report, {}
-    lineup = Lineup(settings, model)
-    pictures: dict[str, Callable[[], bytes]] = {}
-    methods = {DENSE: lineup.dense[DENSE]} | lineup.cheap
-    if photos:
-        scorer = floodnet_scorer(model.classes)
+    parts = _Parts(settings, model, report, frames=plan.frames)
     chosen = {name: plan.spread(every) for name, every in photos.items()}
-    every_photo = [photo for some in chosen.values() for photo in some]
-    if footage:
-        judge = ClipJudge(Contest(lineup.dense | lineup.cheap), model, dense=lineup.dense)
-        report["clips"] = [
+    for name, measure in (("clips", parts.clips), ("budget", parts.budget), ("sizes", parts.sizes)):
+        if footage and plan.covers(name):
+            measure(footage)
+    for name, fly in (
+        ("cuts", parts.cuts),
+        ("flights", parts.flights),
+        ("events", parts.events),
+        ("tau", parts.tau),
+    ):
+        if photos and plan.covers(name):
+            fly(chosen)
+    return report, parts.pictures
+
+
+def _engines(model: Model, settings: SegmenterSettings, *, rounds: int) -> Iterator[Row]:
+    """Time does not depend on the weights, so the paper's backbones need none."""
+    device, size = choose_device(settings.device), working_size(4000, 3000, model.working_pixels)
+    for name in (model.encoder, "resnet50", "efficientnet_b4"):
+        network = model.network if name == model.encoder else Network(name, len(model.classes))
+        program = convert(network, device=device, dtype=choose_dtype(device, settings.precision))
+        timed = time_engine(program, size=size, tile_px=settings.tile_px, rounds=rounds)
+        yield {"encoder": name} | timed
+
+
+class _Parts:
+    """Each adds its tables to the report, and its figure to `pictures`."""
+
+    def __init__(
+        self,
+        settings: SegmenterSettings,
+        model: Model,
+        report: dict[str, list[Row]],
+        *,
+        frames: int,
+    ) -> None:
+        self._settings, self._model, self._report, self._frames = settings, model, report, frames
+        self._lineup = lineup = Lineup(settings, model)
+        self._methods = {DENSE: lineup.dense[DENSE]} | lineup.cheap
+        self.pictures: dict[str, Callable[[], bytes]] = {}
+
+    def clips(self, footage: list[Footage]) -> None:
+        judge = self._judge(self._lineup.paced | self._lineup.cheap)
+        self._report["clips"] = rows = [
             row
             for clip in footage
             for row in judge.rows(clip.path.stem, tqdm(clip, clip.path.stem, clip.count, False))
         ]
-        report["all clips"] = means_over_clips(report["clips"])
-        report["work against flow"] = judge.correlations()
-        pictures["work_against_flow.png"] = partial(figures.flow_figure, judge)
-    if photos and plan.covers("cuts"):
-        judge = ClipJudge(Contest(lineup.dense | lineup.cheap), model, dense=lineup.dense)
-        report["cuts"] = list(judge.rows("only cuts", _cuts(every_photo), with_flow=False))
-    if photos and plan.covers("flights"):
-        contest = Contest(methods)
-        report["flights"] = [
+        self._report["auto"] = list(verdicts(rows))
+        self._report["all clips"] = means_over_clips(rows)
+        self._report["work against flow"] = judge.correlations()
+        self.pictures["work_against_flow.png"] = partial(figures.flow_figure, judge)
+
+    def budget(self, footage: list[Footage]) -> None:
+        clips = tqdm(footage, "budget", leave=False)
+        self._report["budget"] = list(hold_budgets(self._settings, self._model, clips))
+
+    def sizes(self, footage: list[Footage]) -> None:
+        """The first clip, resized."""
+        contest = Contest({name: self._methods[name] for name in (DENSE, AUTO)})
+        self._report["sizes"] = rows = []
+        for size in _SIZES:
+            frames = itertools.islice(footage[0], self._frames)
+            for _ in contest.run((cv2.resize(f.image, size), f.time_s, None) for f in frames):
+                pass
+            rows += [{"size": "{}x{}".format(*size)} | t for t in contest.take_timings().values()]
+
+    def cuts(self, photos: Photos) -> None:
+        frames, judge = (
+            _cuts(list(itertools.chain(*photos.values()))),
+            self._judge(self._lineup.cheap),
+        )
+        self._report["cuts"] = list(judge.rows("only cuts", frames, with_flow=False))
+
+    def flights(self, photos: Photos) -> None:
+        contest, scorer = Contest(self._methods), floodnet_scorer(self._model.classes)
+        self._report["flights"] = rows = [
             {"photos": f"{len(some)} {name}", "flight": kind, "px_a_frame": manoeuvre.speed_px}
             | row
-            for name, some in chosen.items()
+            for name, some in photos.items()
             for kind, manoeuvre in flights.MANOEUVRES.items()
-            for row in _flight(contest, scorer, name, some, kind, plan.frames)
+            for row in _flight(contest, scorer, name, some, kind, self._frames)
         ]
-        pictures["accuracy_against_speed.png"] = partial(figures.accuracy_figure, report["flights"])
-    if photos and plan.covers("events"):
-        report["events"] = compare_events(methods, model.classes, every_photo)
-    if photos and plan.covers("tau"):
+        self.pictures["accuracy_against_speed.png"] = partial(figures.accuracy_figure, rows)
+
+    def events(self, photos: Photos) -> None:
+        every = list(itertools.chain(*photos.values()))
+        self._report["events"] = compare_events(self._methods, self._model.classes, every)
+
+    def tau(self, photos: Photos) -> None:
+        settings, model = self._settings, self._model
         gates = {f"{g} {tau}": (g, tau) for g in (PAPER, AUTO) for tau in TAUS}
         tuned = {name: Ours(settings, model, reuse=g, tau=tau) for name, (g, tau) in gates.items()}
-        contest = Contest({DENSE: methods[DENSE], **tuned})
-        report["tau"] = [
+        contest, scorer = (
+            Contest({DENSE: self._methods[DENSE], **tuned}),
+            floodnet_scorer(model.classes),
+        )
+        self._report["tau"] = rows = [
             {"photos": f"{len(some)} {name}", "tau": gate[1]} | row | {"method": gate[0]}
-            for name, some in chosen.items()
-            for row in _flight(contest, scorer, name, some, "1 px", plan.frames)
+            for name, some in photos.items()
+            for row in _flight(contest, scorer, name, some, "1 px", self._frames)
             if (gate := gates.get(row["method"]))
         ]
-        pictures["tau.png"] = partial(figures.tau_figure, report["tau"])
-    return report, pictures
+        self.pictures["tau.png"] = partial(figures.tau_figure, rows)
+
+    def _judge(self, cheap: dict[str, Method]) -> ClipJudge:
+        dense = self._lineup.dense
+        return ClipJudge(Contest(dense | cheap), self._model, dense=dense)
 
 
 def _cuts(photos: list[LabelledPhoto]) -> Iterator[Frame]:

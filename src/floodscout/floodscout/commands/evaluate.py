@@ -16,7 +16,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="Choose on val, the default, and report on test.",
     )
     parser.add_argument("--json", action="store_true", help="Print JSON in place of the table.")
-    reuse_options = ("reuse", "tau", "max_age_frames", "max_age_s", "max_wait_frames", "tile_px")
+    reuse_options = (
+        "reuse",
+        "tau",
+        "budget_ms",
+        "max_age_frames",
+        "max_age_s",
+        "max_wait_frames",
+        "tile_px",
+    )
     add_options(parser, SegmenterSettings, without=reuse_options)
 
 

@@ -17,8 +17,8 @@ from link_sim.channel import Channel
 from semantic_extractor.filters import Filter
 from semantic_extractor.learned.task import LearnedTask
 from semantic_extractor.training.scenes import Scene
+from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.network import Model
-from ttr_segmentation.reuse.strategy import to_tensor
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.working_image import shrink, working_size
 
@@ -67,19 +67,17 @@ def _size_row(name: str, network: nn.Module, inputs: Tensor, training: dict[str,
 def time_rows(segmenter: Segmenter, tasks: list[Filter], scenes: list[Scene]) -> Iterator[Row]:
     """Filters on 720p masks, taking turns with the bare network. The first round warms them up."""
     times: dict[str, list[float]] = {}
+    dense = dense_engine(segmenter.program)
     for scene in scenes[:_TIMED_PHOTOS]:
         photo = cv2.resize(scene.picture("photo"), _CAMERA)
         working = shrink(photo, working_size(*size_of(photo), segmenter.model.working_pixels))
         mask = segmenter.segment(photo).mask
-        work: dict[str, Callable[[], object]] = {
-            "dense pass": partial(segmenter.program.run, to_tensor(working[None]))
-        }
+        work: dict[str, Callable[[], object]] = {"dense pass": partial(dense.logits, working)}
         work |= {task.name: partial(task.apply, mask, segmenter.classes) for task in tasks}
         for round_ in range(1 + _ROUNDS):
             for name, action in work.items():
                 started_s = time.perf_counter()
-                if isinstance(result := action(), Tensor):
-                    result.cpu()  # waits for a GPU
+                action()
                 if round_:
                     times.setdefault(name, []).append(time.perf_counter() - started_s)
     medians = {name: statistics.median(each) for name, each in times.items()}

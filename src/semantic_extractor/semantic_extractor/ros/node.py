@@ -106,7 +106,7 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
         try:
             if not table:
                 raise InputError("no class table on segmentation/classes: publish it, latched")
-            mask, is_blank = self._mask_of(message)
+            mask, warning = self._mask_of(message)
             if task.weights and not self._segmenter:
                 import torch
 
@@ -120,20 +120,20 @@ class ExtractorNode(FloodscoutNode[ExtractorSettings]):
                 "kept_fraction": round(done.kept_fraction, 3),
                 "filter_ms": round(done.filter_ms, 2),
             }
-            self._monitor.accept(values, is_blank=is_blank)
+            self._monitor.accept(values, warning=warning)
             if self.is_wanted(topics.EXTRACTOR_STATS):
                 self.publish(topics.EXTRACTOR_STATS, self._stats_message(done, task, header))
         except Exception as error:  # one input must not end the worker
             self._reject(error)
 
-    def _mask_of(self, message: Any) -> tuple[Mask, bool]:
-        """And whether the camera's picture was blank."""
+    def _mask_of(self, message: Any) -> tuple[Mask, str]:
+        """And the segmenter's warning, if any."""
         if not self._segmenter:
-            return mask_from_message(message), False
+            return mask_from_message(message), ""
         from ttr_segmentation.ros.frames import segment_frame
 
         result = segment_frame(self, self._segmenter, image_from_message(message), message.header)
-        return result.mask, result.blank
+        return result.mask, result.warning
 
     def _stats_message(self, done: Extraction, task: Filter, header: Any) -> Any:
         return ExtractorStats(

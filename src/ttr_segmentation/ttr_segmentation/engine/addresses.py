@@ -1,125 +1,157 @@
-"""Where each cell of each feature map lives in its cache.
+"""Where each cell of each feature map lives.
 
-A cache is a table with one row for each cell, tile after tile, and two last rows of padding.
-Cells outside the picture have the padding's address, so BlockSkip is one row lookup whatever
-the picture's outline, and scrolling the grid moves addresses and no features.
+A feature map is a table with one row for each cell, and every stride has a map from a place in
+the picture to its row. That one lookup is the paper's BlockSkip, since a halo is read from
+whichever pass last wrote it. It is BlockCopy too: four places of a half-resolution tile share a
+row. And caches follow the camera by moving addresses, and no features.
 """
-
-from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core import compiling
-from ttr_segmentation.engine.layers import Halo
+from floodscout_core.errors import InputError
+from ttr_segmentation.engine.program import GLOBAL, Program
 
-Tiles = NDArray[np.intp]
-"""(N, 2): the row and column of each tile."""
+Grid = NDArray[np.bool_]
+"""(rows, columns): a flag for each tile."""
+PADDING = -1
+"""The address of what lies outside the picture."""
+Y, X, ROW, SPACING, TILE, CELL_FIELDS = range(6)
+"""A listed cell. Its spacing is 2 at half resolution, and otherwise 1."""
 
 
-def grid_shape(shape: tuple[int, ...], tile_px: int) -> tuple[int, int]:
-    return -(-shape[0] // tile_px), -(-shape[1] // tile_px)
+def grid_shape(size: tuple[int, int], tile_px: int) -> tuple[int, int]:
+    return -(-size[1] // tile_px), -(-size[0] // tile_px)
+
+
+class Level:
+    """The addresses of one stride, and its cells in the pass at hand."""
+
+    def __init__(self, height: int, width: int, *, margin: int) -> None:
+        self.shape, self.margin = (height, width), margin
+        self.padded = np.full((height + 2 * margin, width + 2 * margin), PADDING, np.int32)
+        self.addresses = self.padded[margin : margin + height, margin : margin + width]
+        self.addresses[:] = np.arange(height * width).reshape(height, width)
+        self.cells = np.zeros((height * width, CELL_FIELDS), np.int32)
+        self.count = 0
+        self.scrolled = 0, 0
 
 
 class AddressBook:
-    def __init__(
-        self, rows: int, columns: int, *, tile_px: int, strides: Iterable[int], margin: int
-    ) -> None:
-        self.slots = np.arange(rows * columns).reshape(rows, columns)
-        self._tile_px, self._margin = tile_px, margin
-        self._maps: dict[int, NDArray[np.int32]] = {}
-        self._own: dict[int, NDArray[np.int32]] = {}
-        self._counts = {stride: np.zeros(rows * columns, np.intp) for stride in sorted(strides)}
-        self._whole = np.zeros(rows * columns, bool)
-        for stride in self._counts:
-            side = tile_px // stride
-            shape = rows * side + 2 * margin, columns * side + 2 * margin
-            self._maps[stride] = np.full(shape, self.padding_row(stride), np.int32)
-            own = np.arange(self.padding_row(stride), dtype=np.int32)
-            self._own[stride] = own.reshape(-1, side, side)
+    def __init__(self, program: Program, *, size: tuple[int, int], tile_px: int) -> None:
+        for value in (step.output for step in program.steps):
+            if value.stride and any(side % value.stride for side in (tile_px, *size)):
+                raise InputError(
+                    f"layer {value.name!r} has stride {value.stride}, which must divide tile_px, "
+                    f"{tile_px}, and the working size, {size[0]}x{size[1]}"
+                )
+        self.size, self.tile_px, self.grid = size, tile_px, grid_shape(size, tile_px)
+        self._listed = {
+            value.stride for s in program.steps for value in (s.output, s.other) if value
+        }
+        self._listed |= {s.source.stride for s in program.steps if not s.output.stride}
+        self._listed.discard(GLOBAL)
+        margin = 2 * max(abs(offset) for step in program.steps for offset in step.window.offsets)
+        self.levels = {
+            stride: Level(size[1] // stride, size[0] // stride, margin=margin)
+            for stride in sorted(self._listed | {1})
+        }
+        self.levels[GLOBAL] = Level(1, 1, margin=0)
+        self.levels[GLOBAL].count = self.levels[GLOBAL].cells[0, SPACING] = 1
+        self.tiles = Level(*self.grid, margin=0)
+        """The pass's tiles, listed as cells are."""
+        self._halvable = np.zeros(self.grid, bool)
+        if not tile_px % (2 * max(self.levels)):
+            self._halvable[: size[1] // tile_px, : size[0] // tile_px] = True
+        self.is_whole = False
+        """The pass covers the picture at full resolution, with rows in reading order."""
+        self._moved_px = 0.0, 0.0
 
-    def padding_row(self, stride: int) -> int:
-        """The row of zeros. The row of -inf follows it."""
-        return self.slots.size * (self._tile_px // stride) ** 2
+    def begin(self, active: Grid, halved: Grid | None = None) -> None:
+        """List the cells of a pass, tile after tile. `halved` tiles go at half resolution.
 
-    def cell_counts(self, stride: int) -> NDArray[np.intp]:
-        """How many cells of each slot lie in the picture."""
-        return self._counts[stride]
-
-    def enter(self, tiles: Tiles, inside: NDArray[np.bool_]) -> dict[int, NDArray[np.bool_]]:
-        """Record which pixels (N, tile, tile) are picture. A cell is, if any of its pixels is.
-
-        Returns the cells that are picture, for each stride at which some are not.
+        One that the picture's edge cuts, or that is too small to halve at every stride, does not.
         """
-        slots = self.slots[tiles[:, 0], tiles[:, 1]]
-        whole = inside.all((1, 2))
-        if whole.all() and self._whole[slots].all():
-            return {}
-        self._whole[slots] = whole
-        covers, reached = {}, 1
-        for stride in self._maps:
-            while reached < stride:
-                inside = inside[:, ::2] | inside[:, 1::2]
-                inside = inside[:, :, ::2] | inside[:, :, 1::2]
-                reached *= 2
-            addresses = self._own[stride][slots]
-            addresses[~inside] = self.padding_row(stride)
-            self._view(stride)[tiles[:, 0], tiles[:, 1]] = addresses
-            self._counts[stride][slots] = list(map(np.count_nonzero, inside))
-            if not inside.all():
-                covers[stride] = inside
-        return covers
+        if active.shape != self.grid:
+            raise ValueError(f"the grid has {self.grid} tiles, not {active.shape}")
+        if active.all():
+            self.scroll(-self._moved_px[0], -self._moved_px[1])
+        was_whole, self.is_whole = (
+            self.is_whole,
+            bool(active.all() and (halved is None or not halved.any())),
+        )
+        if was_whole and self.is_whole:
+            return
+        self._spacings = active.astype(np.uint8)
+        if halved is not None:
+            self._spacings[active & halved & self._halvable] = 2
+        self.tiles.count = count = np.count_nonzero(active)
+        self.tiles.cells[:count, :2] = np.argwhere(active) * self.tile_px
+        self.tiles.cells[:count, SPACING] = self._spacings[active]
+        for stride in self._listed:
+            self.list_cells(stride)
 
-    def forget(self, tiles: Tiles) -> None:
-        at = tiles[:, 0], tiles[:, 1]
-        self._whole[self.slots[at]] = False
-        for stride, counts in self._counts.items():
-            self._view(stride)[at] = self.padding_row(stride)
-            counts[self.slots[at]] = 0
+    def list_cells(self, stride: int) -> NDArray[np.int32]:
+        """`begin` does so for the strides at which the program computes."""
+        level, side = self.levels[stride], self.tile_px // stride
+        where = level.padded, level.margin, level.scrolled
+        level.count = _list(self._spacings, side, *where, level.cells)
+        return level.cells[: level.count]
 
-    def scroll(self, rows: int, columns: int) -> None:
-        """Move every tile down and right. What crosses the grid's edge is forgotten."""
-        moved = np.indices(self.slots.shape).transpose(1, 2, 0) + np.array([rows, columns])
-        self.forget(np.argwhere(((moved < 0) | (moved >= self.slots.shape)).any(2)))
-        self.slots = np.roll(self.slots, (rows, columns), (0, 1))
-        for tiled in map(self._view, self._maps):
-            tiled[:] = np.roll(tiled, (rows, columns), (0, 1))
+    def scroll(self, down_px: float, right_px: float) -> Grid:
+        """Move the features with the ground, each stride to its nearest cell.
 
-    def windows(self, tiles: Tiles, stride: int, halo: Halo) -> NDArray[np.int32]:
-        """The addresses (N, side, side) of each tile's cells and of the halo around them."""
-        side = self._tile_px // stride
-        start, reach = self._margin - halo.before, side + halo.before + halo.after
-        addresses = _squares(self._maps[stride], np.ascontiguousarray(tiles), start, side, reach)
-        if halo.lowest:
-            addresses += addresses == self.padding_row(stride)
-        return addresses
-
-    def region(
-        self, origin: tuple[int, int], shape: tuple[int, ...], stride: int
-    ) -> NDArray[np.int32]:
-        """The addresses of a rectangle of cells that starts with the tile `origin`."""
-        top, left = (self._margin + count * self._tile_px // stride for count in origin)
-        return self._maps[stride][top : top + shape[0], left : left + shape[1]]
-
-    def _view(self, stride: int) -> NDArray[np.int32]:
-        """A map of addresses as (rows, columns, side, side)."""
-        (rows, columns), side = self.slots.shape, self._tile_px // stride
-        cells = self.region((0, 0), (rows * side, columns * side), stride)
-        return cells.reshape(rows, side, columns, side).swapaxes(1, 2)
+        What leaves at one edge comes back at the other. Returns the tiles that it reaches, which
+        the next pass must compute.
+        """
+        self._moved_px = self._moved_px[0] + down_px, self._moved_px[1] + right_px
+        stale = np.zeros(self.grid, bool)
+        for stride, level in self.levels.items():
+            if not stride:
+                continue
+            scrolled = round(self._moved_px[0] / stride), round(self._moved_px[1] / stride)
+            if scrolled == level.scrolled:
+                continue
+            steps = scrolled[0] - level.scrolled[0], scrolled[1] - level.scrolled[1]
+            level.scrolled, self.is_whole = scrolled, False
+            level.addresses[:] = np.roll(level.addresses, steps, (0, 1))
+            for lines, step, length in zip((stale, stale.T), steps, self.size[::-1], strict=True):
+                if step > 0:
+                    lines[: -(-step * stride // self.tile_px)] = True
+                elif step < 0:
+                    lines[max(0, length + step * stride) // self.tile_px :] = True
+        return stale
 
 
 @compiling.kernel
-def _squares(
-    table: NDArray[np.int32], tiles: Tiles, start: int, side: int, reach: int
-) -> NDArray[np.int32]:
-    """NumPy's indexing takes longer to set up than this takes to run."""
-    squares = np.empty((len(tiles), reach, reach), np.int32)
-    for tile in range(len(tiles)):
-        top, left = start + tiles[tile, 0] * side, start + tiles[tile, 1] * side
-        if min(top, left) < 0 or top + reach > table.shape[0] or left + reach > table.shape[1]:
-            raise IndexError("a tile lies outside the grid")
-        for row in range(reach):
-            source, target = table[top + row, left:], squares[tile, row]
-            for column in range(reach):
-                target[column] = source[column]
-    return squares
+def _list(
+    spacings: NDArray[np.uint8],
+    side: int,
+    padded: NDArray[np.int32],
+    margin: int,
+    scrolled: tuple[int, int],
+    cells: NDArray[np.int32],
+) -> int:
+    """Those at half resolution come last. All get their own rows back. Returns their count."""
+    height, width = padded.shape[0] - 2 * margin, padded.shape[1] - 2 * margin
+    count = 0
+    for turn in range(2 * spacings.size):
+        spacing, tile = 1 + turn // spacings.size, turn % spacings.size
+        row, column = divmod(tile, spacings.shape[1])
+        if spacings[row, column] != spacing:
+            continue
+        bottom, right = min(height, (row + 1) * side), min(width, (column + 1) * side)
+        first = (column * side - scrolled[1]) % width
+        for y in range(row * side, bottom, spacing):
+            start, along = (y - scrolled[0]) % height * width, first
+            for x in range(column * side, right, spacing):
+                cells[count, Y], cells[count, X], cells[count, ROW] = y, x, start + along
+                cells[count, SPACING], cells[count, TILE] = spacing, tile
+                padded[margin + y, margin + x] = start + along
+                if spacing > 1:
+                    rows = padded[margin + y : margin + min(y + spacing, bottom)]
+                    rows[:, margin + x : margin + min(x + spacing, right)] = start + along
+                count, along = count + 1, along + spacing
+                along -= width if along >= width else 0
+    return count

@@ -1,46 +1,43 @@
 """From an ordinary PyTorch module to a program, or a refusal that names the layer at fault."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from timm.layers.norm_act import BatchNormAct2d
-from torch import fx, nn
+from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from floodscout_core.errors import InputError
-from ttr_segmentation.engine.layers import (
+from ttr_segmentation.engine.program import (
+    GLOBAL,
+    POINT,
     Activation,
-    AveragePool,
-    ChannelAffine,
-    Convolution,
-    GlobalMean,
-    MaxPool,
-    PooledConvolution,
-    Windowed,
-    channels_first,
+    Kind,
+    Program,
+    Step,
+    Value,
+    Window,
 )
-from ttr_segmentation.engine.program import GLOBAL, Program, Step, Value
 
+_HARD = 1 / 6, 0.5, 0.0, 1.0
 # Keyed by module type, function or method name. Types match exactly: a subclass may do anything.
 _ACTIVATIONS: dict[object, Activation] = {
-    key: activation
-    for keys, activation in (
-        ((nn.ReLU, functional.relu, torch.relu), Activation(torch.relu, "relu")),
-        ((nn.ReLU6, functional.relu6), Activation(functional.relu6, "hardtanh", (0.0, 6.0))),
-        ((nn.Hardswish, functional.hardswish), Activation(functional.hardswish, "hardswish")),
-        ((nn.SiLU, functional.silu), Activation(functional.silu, "swish")),
-        ((nn.Sigmoid, torch.sigmoid, "sigmoid"), Activation(torch.sigmoid, "sigmoid")),
-        (
-            (nn.Hardsigmoid, functional.hardsigmoid),
-            Activation(functional.hardsigmoid, "hardsigmoid"),
-        ),
+    key: Activation(function, gates, ramp)
+    for function, others, gates, ramp in (
+        (torch.relu, (nn.ReLU, functional.relu), False, (1.0, 0.0, 0.0, math.inf)),
+        (functional.relu6, (nn.ReLU6,), False, (1.0, 0.0, 0.0, 6.0)),
+        (functional.hardsigmoid, (nn.Hardsigmoid,), False, _HARD),
+        (functional.hardswish, (nn.Hardswish,), True, _HARD),
+        (torch.sigmoid, (nn.Sigmoid, "sigmoid"), False, None),
+        (functional.silu, (nn.SiLU,), True, None),
     )
-    for key in keys
+    for key in (function, *others)
 }
 _IDENTITIES = (nn.Identity, nn.Dropout, nn.Dropout2d, "contiguous")
-_ARITHMETIC = (operator.add, operator.mul, torch.add, torch.mul)
+_SUMS, _PRODUCTS = (operator.add, torch.add), (operator.mul, torch.mul)
 
 
 class UnsupportedLayerError(InputError):
@@ -54,7 +51,7 @@ class UnsupportedLayerError(InputError):
 def convert(
     module: nn.Module, *, device: torch.device | None = None, dtype: torch.dtype = torch.float32
 ) -> Program:
-    """Convert a module with one input and one output, which is put in evaluation mode."""
+    """Convert a module from RGB to one map, which is put in evaluation mode."""
     graph = _Tracer().trace(module.eval())
     builder = _Builder(module)
     for node in graph.nodes:
@@ -64,9 +61,9 @@ def convert(
     if not isinstance(result, fx.Node):
         raise UnsupportedLayerError("output", type(result).__name__, "it is not one tensor")
     return Program(
-        builder.source,
-        builder.steps,
-        builder.value(result),
+        source=builder.source,
+        steps=builder.steps,
+        output=builder.value(result),
         device=device or torch.device("cpu"),
         dtype=dtype,
     )
@@ -88,139 +85,174 @@ class _Tracer(fx.Tracer):
 
 
 class _Builder:
+    """A norm, a sum and an activation join the step before them, if nothing else reads it."""
+
     def __init__(self, root: nn.Module) -> None:
-        self.source = Value(name="input", stride=1)
+        self.source = Value(name="input", stride=1, channels=3)
         self.steps: list[Step] = []
         self._root = root
         self._values: dict[fx.Node, Value] = {}
-        self._foldable: dict[fx.Node, Convolution] = {}
-        # What is known of the node being added.
-        self._name = self._kind = ""
-        self._inputs: list[Value] = []
-        self._tail_of: Convolution | None = None
+        self._open: dict[Value, Step] = {}
+        self._name = self._kind = ""  # of the node being added
 
     def value(self, node: fx.Node) -> Value:
         return self.source if node.op == "placeholder" else self._values[node]
 
     def add(self, node: fx.Node) -> None:
         operands = node.args[0] if node.target is torch.cat else node.args
-        sources = [item for item in operands if isinstance(item, fx.Node)]  # type: ignore[union-attr]
-        self._inputs = [self.value(source) for source in sources]
-        self._tail_of = self._foldable.get(sources[0]) if len(sources) == 1 else None
+        inputs = [self.value(item) for item in operands if isinstance(item, fx.Node)]  # type: ignore[union-attr]
         if node.op == "call_module":
             module = self._root.get_submodule(str(node.target))
             self._name, self._kind = str(node.target), type(module).__name__
-            self._add_module(module)
+            self._require(len(inputs) == 1)
+            value = self._add_module(module, inputs[0])
         else:
             self._name = next(reversed(node.meta.get("nn_module_stack", {node.name: None})))
             self._kind = getattr(node.target, "__name__", str(node.target))
-            self._add_function(node)
-        self._values[node] = self._inputs[0]
-        if self._tail_of and len(node.users) == 1:
-            self._foldable[node] = self._tail_of
+            value = self._add_function(node, inputs)
+        self._values[node] = value
+        if len(node.users) > 1:
+            self._open.pop(value, None)
 
     def _require(self, condition: object, reason: str = "it is not known to be local") -> None:
         if not condition:
             raise UnsupportedLayerError(self._name, self._kind, reason)
 
-    def _emit(self, layer: Callable[..., torch.Tensor], stride: int | None = None) -> None:
-        strides = {value.stride for value in self._inputs} - {GLOBAL}
-        self._require(len(strides) <= 1, "its inputs differ in resolution")
-        output = Value(
-            name=self._name, stride=max(strides, default=GLOBAL) if stride is None else stride
-        )
-        self.steps.append(Step(layer=layer, inputs=tuple(self._inputs), output=output))
-        self._inputs = [output]
-        self._tail_of = layer if isinstance(layer, Convolution) else None
+    def _emit(
+        self, kind: Kind, x: Value, weight: Tensor | None = None, window: Window = POINT
+    ) -> Step:
+        if weight is None:
+            weight = torch.ones(x.channels, 1, window.side, window.side)
+        stride = GLOBAL if kind == Kind.MEAN else x.stride * window.stride // window.upsampling
+        output = Value(name=self._name, stride=stride, channels=len(weight))
+        bias = torch.zeros(len(weight))
+        step = Step(kind=kind, source=x, output=output, weight=weight, bias=bias, window=window)
+        self.steps.append(step)
+        if kind in (Kind.CONVOLUTION, Kind.CHANNELWISE):
+            self._open[output] = step
+        return step
 
-    def _add_module(self, module: Any) -> None:
+    def _is_bare(self, x: Value) -> bool:
+        return x in self._open and not self._open[x].other
+
+    def _bare_step(self, x: Value) -> Step:
+        """One that gives `x`, and can take on a norm or a sum."""
+        return self._open[x] if self._is_bare(x) else self._emit(Kind.CHANNELWISE, x)
+
+    def _add_module(self, module: Any, x: Value) -> Value:
         kind = type(module)
         if kind in _ACTIVATIONS:
-            self._add_activation(_ACTIVATIONS[kind])
-        elif kind is nn.Conv2d:
-            self._require(module.padding_mode == "zeros", "it does not pad with zeros")
-            self._require(not isinstance(module.padding, str), "its padding is not a number")
-            for sides in (module.kernel_size, module.stride, module.padding, module.dilation):
-                self._square(sides)
-            pooled = self._inputs[0].stride == GLOBAL
-            self._require(not pooled or module.groups == 1, "it is grouped over a pooled value")
-            self._add_windowed(PooledConvolution(module) if pooled else Convolution(module))
-        elif kind in (nn.BatchNorm2d, BatchNormAct2d):
-            self._add_norm(module)
-        elif kind in (nn.MaxPool2d, nn.AvgPool2d):
-            self._add_pool(module)
-        elif kind is nn.AdaptiveAvgPool2d and module.output_size in (1, (1, 1)):
-            self._emit(GlobalMean(), GLOBAL)
-        elif kind is nn.Upsample:
+            return self._add_activation(_ACTIVATIONS[kind], x)
+        if kind is nn.Conv2d:
+            return self._add_convolution(module, x)
+        if kind in (nn.BatchNorm2d, BatchNormAct2d):
+            return self._add_norm(module, x)
+        if kind in (nn.MaxPool2d, nn.AvgPool2d):
+            return self._add_pool(module, x)
+        if kind is nn.AdaptiveAvgPool2d and module.output_size in (1, (1, 1)):
+            return self._add_mean(x)
+        if kind is nn.Upsample:
             self._require(module.mode == "nearest", "only nearest upsampling is local to a tile")
-            factor, stride = self._square(module.scale_factor or 0), self._inputs[0].stride
-            self._require(factor and stride and not stride % factor, "its factor splits a pixel")
-            self._emit(
-                lambda x: channels_first(functional.interpolate, x, None, factor),
-                int(stride / factor),
-            )
-        else:
-            self._require(kind in _IDENTITIES)
+            factor = self._square(module.scale_factor or 0)
+            divides = factor >= 1 and x.stride and not factor % 1 and not x.stride % factor
+            self._require(divides, "its factor splits a pixel")
+            return self._emit(Kind.CHANNELWISE, x, window=Window(upsampling=int(factor))).output
+        self._require(kind in _IDENTITIES)
+        return x
 
-    def _add_function(self, node: fx.Node) -> None:
+    def _add_function(self, node: fx.Node, inputs: list[Value]) -> Value:
         target, args, kwargs = node.target, node.args, node.kwargs
         if node.op != "get_attr" and target in _ACTIVATIONS:
-            self._add_activation(_ACTIVATIONS[target])
-        elif target in _ARITHMETIC and len(self._inputs) == 2 and not kwargs:
-            self._add_arithmetic(target)
-        elif target is torch.cat and kwargs.get("dim", args[-1]) == 1:
-            self._require(len({part.stride for part in self._inputs}) == 1, "it joins unlike maps")
-            self._emit(lambda *parts: torch.cat(parts, -1))
-        elif target in ("mean", torch.mean) and kwargs.get("keepdim"):
+            return self._add_activation(_ACTIVATIONS[target], inputs[0])
+        if target in _SUMS + _PRODUCTS and len(inputs) == 2 and not kwargs:
+            return self._add_arithmetic(*inputs, multiplies=target in _PRODUCTS)
+        if target is torch.cat and kwargs.get("dim", args[-1]) == 1:
+            self._require(len({part.stride for part in inputs}) == 1, "it joins unlike maps")
+            widths = [part.channels for part in inputs]
+            places = torch.eye(sum(widths))[..., None, None].split(widths, 1)
+            joined = self._emit(Kind.CONVOLUTION, inputs[0], places[0]).output
+            for part, place in zip(inputs[1:], places[1:], strict=True):
+                placed = self._emit(Kind.CONVOLUTION, part, place).output
+                joined = self._add_arithmetic(placed, joined, multiplies=False)
+            return joined
+        if target in ("mean", torch.mean) and kwargs.get("keepdim"):
             axes = kwargs.get("dim", args[-1])
             self._require(axes in ((2, 3), [2, 3], (-2, -1)), "it is not a mean over the picture")
-            self._emit(GlobalMean(), GLOBAL)
-        else:
-            self._require(target in _IDENTITIES)
+            return self._add_mean(inputs[0])
+        self._require(target in _IDENTITIES)
+        return inputs[0]
 
-    def _add_arithmetic(self, operation: Any) -> None:
-        self._inputs.sort(key=lambda value: value.stride == GLOBAL)
-        if self._inputs[1].stride == GLOBAL:
-            self._emit(lambda x, pooled: operation(x, pooled.to(x.dtype)))
-        else:
-            self._emit(operation)
+    def _add_mean(self, x: Value) -> Value:
+        return self._emit(Kind.MEAN, x).output if x.stride else x
+
+    def _add_arithmetic(self, *operands: Value, multiplies: bool) -> Value:
+        self._require(
+            len({x.stride for x in operands} - {GLOBAL}) <= 1, "its inputs differ in size"
+        )
+        spread = torch.ones(max(x.channels for x in operands), 1, 1, 1)
+        widened = [
+            x if x.channels == len(spread) else self._emit(Kind.CONVOLUTION, x, spread).output
+            for x in operands
+        ]
+        x, other = sorted(widened, key=lambda x: (x.stride == GLOBAL, not self._is_bare(x)))
+        self._open.pop(other, None)
+        step = self._bare_step(x)
+        step.other, step.multiplies = other, multiplies
+        self.steps.remove(step)
+        self.steps.append(step)
+        return step.output
 
     def _square(self, sides: Any) -> Any:
         first, second = sides if isinstance(sides, tuple) else (sides, sides)
         self._require(first == second, "it is not square")
         return first
 
-    def _add_windowed(self, layer: Windowed) -> None:
-        keeps_grid = layer.kernel - layer.stride <= 2 * layer.padding < layer.kernel
+    def _window(self, layer: Any, x: Value) -> Window:
+        sides = layer.kernel_size, layer.stride, layer.padding, getattr(layer, "dilation", 1)
+        window = Window(*map(self._square, sides))
+        reach = window.dilation * (window.side - 1) + 1
+        keeps_grid = reach - window.stride <= 2 * window.padding < reach
         self._require(keeps_grid, "its padding does not keep the grid of tiles")
-        self._require(self._inputs[0].stride or not layer.halo, "it slides over a pooled value")
-        self._emit(layer, self._inputs[0].stride * layer.stride)
+        self._require(x.stride or window == POINT, "it slides over a pooled value")
+        return window
 
-    def _add_pool(self, pool: nn.MaxPool2d | nn.AvgPool2d) -> None:
-        kernel, stride, padding = map(self._square, (pool.kernel_size, pool.stride, pool.padding))
-        self._require(not pool.ceil_mode or kernel == stride, "it rounds its size up")
+    def _add_convolution(self, conv: nn.Conv2d, x: Value) -> Value:
+        self._require(conv.padding_mode == "zeros", "it does not pad with zeros")
+        self._require(not isinstance(conv.padding, str), "its padding is not a number")
+        is_depthwise = conv.groups == conv.in_channels == conv.out_channels
+        kind = Kind.CHANNELWISE if is_depthwise else Kind.CONVOLUTION
+        step = self._emit(kind, x, _plain(conv.weight), self._window(conv, x))
+        if conv.bias is not None:
+            step.bias = _plain(conv.bias)
+        return step.output
+
+    def _add_pool(self, pool: nn.MaxPool2d | nn.AvgPool2d, x: Value) -> Value:
+        window = self._window(pool, x)
+        self._require(not pool.ceil_mode or window.side == window.stride, "it rounds its size up")
         if isinstance(pool, nn.MaxPool2d):
-            self._require(self._square(pool.dilation) == 1, "it is dilated")
-            self._add_windowed(MaxPool(kernel=kernel, stride=stride, padding=padding, lowest=True))
-        else:
-            plain = (pool.count_include_pad or not padding) and not pool.divisor_override
-            self._require(plain, "its divisor is not its window's area")
-            self._add_windowed(AveragePool(kernel=kernel, stride=stride, padding=padding))
+            return self._emit(Kind.MAXIMUM, x, window=window).output
+        plain = (pool.count_include_pad or not window.padding) and not pool.divisor_override
+        self._require(plain, "its divisor is not its window's area")
+        step = self._emit(Kind.CHANNELWISE, x, window=window)
+        step.weight /= window.side**2
+        return step.output
 
-    def _add_norm(self, norm: Any) -> None:
+    def _add_norm(self, norm: Any, x: Value) -> Value:
         self._require(norm.track_running_stats, "it takes its statistics from the batch")
-        scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight.detach() if norm.affine else 1)
-        shift = (norm.bias.detach() if norm.affine else 0) - norm.running_mean * scale
-        if self._tail_of:
-            self._tail_of.fold(scale, shift)
-        else:
-            self._emit(ChannelAffine(scale, shift))
-        if isinstance(norm, BatchNormAct2d):
-            self._name, self._kind = f"{self._name}.act", type(norm.act).__name__
-            self._add_module(norm.act)
+        scale = _plain((norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1))
+        shift = (_plain(norm.bias) if norm.affine else 0) - _plain(norm.running_mean) * scale
+        step = self._bare_step(x)
+        step.weight, step.bias = step.weight * scale[:, None, None, None], step.bias * scale + shift
+        if not isinstance(norm, BatchNormAct2d):
+            return step.output
+        self._name, self._kind = f"{self._name}.act", type(norm.act).__name__
+        return self._add_module(norm.act, step.output)
 
-    def _add_activation(self, activation: Activation) -> None:
-        if self._tail_of:
-            self._tail_of.activation, self._tail_of = activation, None
-        else:
-            self._emit(activation)
+    def _add_activation(self, activation: Activation, x: Value) -> Value:
+        step = self._open.get(x) or self._emit(Kind.CHANNELWISE, x)
+        step.activation = activation
+        return self._open.pop(step.output).output
+
+
+def _plain(parameter: Tensor) -> Tensor:
+    return parameter.detach().float().cpu()

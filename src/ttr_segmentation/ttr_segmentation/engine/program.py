@@ -1,12 +1,12 @@
-"""A network as a flat list of steps, which runs on a whole picture or on a batch of tiles."""
+"""A network as a flat list of steps of one shape, which runs on any set of a picture's cells."""
 
-from collections.abc import Callable, Collection, Sequence
+import enum
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-from ttr_segmentation.engine.layers import ChannelAffine, Convolution
 
 GLOBAL = 0
 """The stride of a value that has one cell for the whole picture."""
@@ -18,53 +18,85 @@ class Value:
 
     name: str
     stride: int
+    channels: int
+
+
+class Kind(enum.IntEnum):
+    CONVOLUTION = 0
+    CHANNELWISE = 1
+    """A depthwise convolution. So are average pooling, upsampling and what acts on one cell."""
+    MAXIMUM = 2
+    MEAN = 3
+    """Over the whole picture: the squeeze of squeeze-and-excitation."""
+
+
+class Window(NamedTuple):
+    """The source's cells that one cell of output reads."""
+
+    side: int = 1
+    stride: int = 1
+    padding: int = 0
+    dilation: int = 1
+    upsampling: int = 1
+
+    @property
+    def offsets(self) -> list[int]:
+        return [tap * self.dilation - self.padding for tap in range(self.side)]
+
+
+POINT = Window()
+
+
+@dataclass(frozen=True)
+class Activation:
+    """`function` is a squashing of x, or x times that if it `gates`."""
+
+    function: Callable[[Tensor], Tensor]
+    gates: bool
+    ramp: tuple[float, float, float, float] | None
+    """The squashing is slope * x + offset, held between low and high. None is the sigmoid."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Step:
+    """output = activation((weight over the source's window + bias) plus or times `other`)."""
+
+    kind: Kind
+    source: Value
+    output: Value
+    weight: Tensor
+    """As a Conv2d's: (outputs, inputs of a group, side, side)."""
+    bias: Tensor
+    window: Window = POINT
+    other: Value | None = None
+    multiplies: bool = False
+    activation: Activation | None = None
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return (self.source, self.other) if self.other else (self.source,)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Step:
-    layer: Callable[..., Tensor]
-    inputs: tuple[Value, ...]
-    output: Value
-
-
 class Program:
-    def __init__(
-        self,
-        source: Value,
-        steps: list[Step],
-        output: Value,
-        *,
-        device: torch.device,
-        dtype: torch.dtype,
-    ) -> None:
-        self.source, self.steps, self.output = source, steps, output
-        self.device, self.dtype = device, dtype
-        for step in steps:
-            if isinstance(step.layer, Convolution | ChannelAffine):
-                step.layer.prepare(device, dtype)
-        self._layers = [step.layer for step in steps]
-        last_use = {value: step for step in steps for value in step.inputs}
-        self._spent = [{v for v in step.inputs if last_use[v] is step} for step in steps]
+    source: Value
+    steps: list[Step]
+    output: Value
+    device: torch.device
+    dtype: torch.dtype
 
-    def run(self, x: Tensor) -> Tensor:
-        """The tuned dense pass, from a picture (1, H, W, C)."""
-        return self.trace(x, keep=(self.output,))[self.output]
+    @property
+    def mapped(self) -> set[Value]:
+        """The values that are read beyond the cell being computed. Reuse caches these."""
+        windowed = {step.source for step in self.steps if step.window != POINT}
+        return windowed | {self.source, self.output}
 
-    @torch.inference_mode()
-    def trace(
-        self,
-        x: Tensor,
-        *,
-        keep: Collection[Value],
-        layers: Sequence[Callable[..., Tensor]] | None = None,
-    ) -> dict[Value, Tensor]:
-        """Run and return the values in `keep`. `layers`, if given, stand in for the steps' own."""
-        values = {self.source: x.to(self.device, self.dtype).contiguous()}
-        work = zip(layers or self._layers, self.steps, self._spent, strict=True)
-        with torch.autocast(self.device.type, enabled=False):  # the caches hold one precision
-            for layer, step, spent in work:
-                values[step.output] = layer(*map(values.__getitem__, step.inputs))
-                for value in spent:
-                    if value not in keep:
-                        del values[value]
-        return {value: values[value] for value in keep}
+    @property
+    def products_per_px(self) -> float:
+        return sum(s.weight.numel() / s.output.stride**2 for s in self.steps if s.output.stride)
+
+    def spent(self) -> list[set[Value]]:
+        """For each step, the values that no later one reads."""
+        last_use = {value: step for step in self.steps for value in step.inputs}
+        last_use.pop(self.output, None)
+        return [{v for v in step.inputs if last_use.get(v) is step} for step in self.steps]

@@ -1,163 +1,231 @@
-"""A canvas that stays still over the ground while the picture moves across it."""
+"""Results, on a canvas that stays still over the ground while the picture moves across it.
+
+They are resampled once on the way in and once on the way out, however long they are carried.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
+from floodscout_core import compiling
 from floodscout_core.classes import UNKNOWN
-from floodscout_core.frame import Image, Mask, size_of
-from floodscout_core.geometry import (
-    Homography,
-    Points,
-    corners,
-    inverse,
-    project,
-    translation,
-)
-from ttr_segmentation.engine.addresses import Tiles, grid_shape
-from ttr_segmentation.reuse.gate import centred_similarity
-from ttr_segmentation.reuse.motion import BLOCK_PX, THUMBNAIL_STRIDE, View
-from ttr_segmentation.reuse.strategy import tiled
+from floodscout_core.frame import Image, Mask
+from floodscout_core.geometry import Homography, inverse, rescaled, translation
+from ttr_segmentation.decode import Scores
+from ttr_segmentation.engine.addresses import Grid
+from ttr_segmentation.reuse.gate import BLOCK_PX, CELL_PX, SUMS, add_pair, carried, cosines, sample
 
-RIM_PX = 4
-"""New ground this near the picture's edge, one cell of logits, takes the class next to it."""
+RIM_PX = 3
+"""New ground this near the picture's edge, under one cell of logits, takes the class beside it."""
 
-_MAX_DISTORTION = 0.1  # of half the picture's diagonal: a zoom of 10%, or a turn of 6 degrees
-_SUBPIXEL_BITS = 4
+_MARGIN_PX = 48
+_MAX_DISTORTION = 0.08  # of half the picture's diagonal: a zoom of 8%, or a turn of 5 degrees
+_NOTE_PX = 8
+_RED, _FRAME, _TIME, _DOUBT, _DEPTH, _NOTES = 0, 3, 4, 5, 6, 7
+"""What a cell was computed from and when, its doubt, and how far it then was from the edge."""
+_SLACK = 1e-6
+
+
+class Survey(NamedTuple):
+    """The carried results under each tile of the picture."""
+
+    similarity: Scores
+    """Of the pixels now to those that the results were computed from: the worst block's."""
+    age_frames: Scores
+    age_s: Scores
+    doubt: Scores
+    """The mean, from 0 to 1, of how close water and land were."""
 
 
 class Canvas:
-    """Holds the class ids, and a thumbnail of the pixels that they were computed from."""
-
     def __init__(self, size: tuple[int, int], tile_px: int) -> None:
         self._size, self._tile_px = size, tile_px
-        self._max_distortion_px = _MAX_DISTORTION * math.hypot(*size) / 2
-        ring = math.ceil(self._max_distortion_px / tile_px + 0.5)
-        self.origin = ring, ring
-        rows, columns = grid_shape(size[::-1], tile_px)
-        self.grid = rows + 2 * ring, columns + 2 * ring
-        height, width = (count * tile_px for count in self.grid)
-        self.ids = np.full((height, width), UNKNOWN, np.uint8)
-        self._reference = np.zeros(
-            (height // THUMBNAIL_STRIDE, width // THUMBNAIL_STRIDE, 3), np.uint8
-        )
-        self._thumbnail = self._reference.copy()
-        self._inside = np.zeros(self.ids.shape, bool)
-        self.from_picture: Homography = np.eye(3)
+        shape = size[1] + 2 * _MARGIN_PX, size[0] + 2 * _MARGIN_PX
+        self._ids = np.empty(shape, np.uint8)
+        self._notes = np.empty((shape[0] // _NOTE_PX, shape[1] // _NOTE_PX, _NOTES), np.float32)
+        self._most_bend_px = _MAX_DISTORTION * math.hypot(*size) / 2
+        self.clear()
 
-    def anchor(self, view: View, ids: Mask) -> NDArray[np.bool_]:
-        """Start afresh from a whole picture. Returns the tiles that it covers."""
-        top, left = (count * self._tile_px for count in self.origin)
-        self.from_picture = translation(left, top)
-        self.ids.fill(UNKNOWN)
-        self.ids[top : top + len(ids), left : left + ids.shape[1]] = ids
-        self._reference = view.warped_thumbnail(self.from_picture, size_of(self._reference))
-        return self._any_by_tile(self.ids != UNKNOWN)
+    def clear(self) -> None:
+        self._from_picture: Homography = translation(_MARGIN_PX, _MARGIN_PX)
+        self._ids.fill(UNKNOWN)
+        self._notes.fill(-1)
+        self._now = np.zeros(2, np.float32)
 
-    def follow(self, motion: Homography) -> tuple[int, int] | None:
-        """Move the picture. Returns how many rows and columns of tiles the canvas scrolled.
+    def follow(self, motion: Homography, elapsed_s: float) -> None:
+        """Move the picture on by a frame. Where it would leave the canvas, that is laid anew."""
+        self._now += (1, elapsed_s)
+        self._from_picture = self._from_picture @ inverse(motion)
+        x, y, bend_px = _displacement(self._from_picture, *self._size)
+        reach_px = bend_px + max(abs(x - _MARGIN_PX), abs(y - _MARGIN_PX))
+        if not (bend_px < self._most_bend_px and reach_px < _MARGIN_PX and self._now[0] < 2**12):
+            # In straight flight this is a shift by whole notes, which loses nothing.
+            self._lay(translation(*(_MARGIN_PX + math.remainder(at, _NOTE_PX) for at in (x, y))))
 
-        None if the picture has turned or zoomed too far for features computed on the canvas to
-        stand for its own.
-        """
-        self.from_picture = self.from_picture @ inverse(motion)
-        outline = self._outline()
-        shifts = outline - corners(*self._size)
-        if not np.hypot(*(shifts - shifts.mean(0)).T).max() <= self._max_distortion_px:
-            return None
-        low, high = outline.min(0), outline.max(0) - self.ids.shape[::-1] + 1
-        scroll = np.ceil(-low.clip(max=0) / self._tile_px) - np.ceil(high.clip(0) / self._tile_px)
-        columns, rows = map(int, scroll)
-        if rows or columns:
-            down, right = rows * self._tile_px, columns * self._tile_px
-            self.from_picture = translation(right, down) @ self.from_picture
-            self.ids = shifted(self.ids, down, right, UNKNOWN)
-            self._reference = shifted(
-                self._reference, down // THUMBNAIL_STRIDE, right // THUMBNAIL_STRIDE, 0
+    def mask(self) -> tuple[Mask, Grid]:
+        """The ids as the picture sees them, and the tiles that show new ground beyond the rim."""
+        mask = np.empty(self._size[::-1], np.uint8)
+        _warp(self._ids, self._from_picture, mask)
+        return mask, _fill_rim(mask, self._tile_px)
+
+    def survey(self, thumbnail: Image) -> Survey:
+        to_picture = inverse(self._from_picture)
+        return Survey(*_survey(self._notes, to_picture, thumbnail, self._now, self._tile_px))
+
+    def paste(self, tiles: Grid, mask: Mask, leads: Scores, thumbnail: Image) -> None:
+        """Take these tiles of a picture's ids, with the `Decoder`'s leads and the pixels."""
+        to_picture, side = inverse(self._from_picture), self._tile_px
+        _paste_ids(self._ids, self._from_picture, to_picture, tiles, side, mask)
+        _paste_notes(self._notes, to_picture, tiles, side, leads, thumbnail, self._now)
+
+    def _lay(self, from_picture: Homography) -> None:
+        def moved(plane: NDArray[Any], scale: float, border: float) -> NDArray[Any]:
+            to_old = rescaled(self._from_picture @ inverse(from_picture), scale, scale)
+            flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+            return cv2.warpPerspective(
+                plane, to_old, plane.shape[1::-1], None, flags, 0, (border,) * 4
             )
-        return rows, columns
 
-    def survey(self, inset_px: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """The tiles that the picture reaches, and those where it shows ground without a class.
+        self._ids, self._notes = moved(self._ids, 1, UNKNOWN), moved(self._notes, 1 / _NOTE_PX, -1)
+        self._from_picture = from_picture
+        # Times count from now, so that float32 stays exact over any flight.
+        self._notes[..., _FRAME : _TIME + 1] -= self._now
+        self._now[:] = 0
 
-        A band of `inset_px` along the picture's edge does not count.
-        """
-        core = self._fill(inset_px)
-        return self._any_by_tile(core), self._any_by_tile(core & (self.ids == UNKNOWN))
 
-    def compare(self, view: View) -> NDArray[np.float32]:
-        """Each tile's similarity to the pixels that it was computed from: its worst block's."""
-        self._inside = self._fill(0)
-        self._thumbnail = view.warped_thumbnail(self.from_picture, size_of(self._reference))
-        centres = (slice(THUMBNAIL_STRIDE // 2, None, THUMBNAIL_STRIDE),) * 2
-        known = (self._inside[centres] & (self.ids[centres] != UNKNOWN)).view(np.uint8)
+@compiling.kernel
+def _displacement(from_picture: Homography, width: int, height: int) -> tuple[float, float, float]:
+    """How far right and down the corners lie on average, and the most that one departs from it."""
+    shifts = np.empty((2, 4))
+    for corner in range(4):
+        x, y = corner % 2 * width, corner // 2 * height
+        u, v = carried(from_picture, x, y)
+        shifts[0, corner], shifts[1, corner] = u - x, v - y
+    right, down = shifts[0].mean(), shifts[1].mean()
+    return right, down, max(np.abs(shifts[0] - right).max(), np.abs(shifts[1] - down).max())
+
+
+@compiling.kernel
+def _warp(ids: Mask, from_picture: Homography, mask: Mask) -> None:
+    """Squares of 8 pixels move as one. The canvas is never bent enough for that to show."""
+    source, target, pitch, width = ids.reshape(-1), mask.reshape(-1), ids.shape[1], mask.shape[1]
+    for top in range(0, len(mask), 8):
+        for left in range(0, width, 8):
+            x, y = carried(from_picture, left + 3.5, top + 3.5)
+            u, v = min(max(0, int(x - 3)), pitch - 8), min(max(0, int(y - 3)), len(ids) - 8)
+            for row in range(8):
+                start, to = np.uintp((v + row) * pitch + u), np.uintp((top + row) * width + left)
+                for column in range(np.uintp(8)):
+                    target[to + column] = source[start + column]
+
+
+@compiling.kernel
+def _fill_rim(mask: Mask, side: int) -> Grid:
+    """Returns the tiles in which any pixel is still unknown."""
+    height, width = mask.shape
+    is_new = np.zeros((-(-height // side), -(-width // side)), np.bool_)
+    for y in range(height):
+        line, inner = mask[y], mask[min(max(y, RIM_PX), height - 1 - RIM_PX)]
+        most = np.uint8(0)
+        for x in range(width):
+            most = max(most, line[x])
+        if most == UNKNOWN:
+            for x in range(width):
+                if line[x] == UNKNOWN:
+                    line[x] = inner[min(max(x, RIM_PX), width - 1 - RIM_PX)]
+                    is_new[y // side, x // side] |= line[x] == UNKNOWN
+    return is_new
+
+
+@compiling.kernel
+def _paste_ids(
+    ids: Mask, from_picture: Homography, to_picture: Homography, tiles: Grid, side: int, mask: Mask
+) -> None:
+    for row, column in zip(*np.nonzero(tiles)):  # noqa: B905, as Numba has no strict
+        tile = mask[row * side : (row + 1) * side, column * side : (column + 1) * side]
+        (height, width), top, left = tile.shape, row * side - 0.5, column * side - 0.5
+        low_x = low_y = np.inf
+        high_x = high_y = -np.inf
+        for corner in range(4):
+            x, y = carried(from_picture, left + corner % 2 * width, top + corner // 2 * height)
+            low_x, high_x, low_y, high_y = (
+                min(low_x, x),
+                max(high_x, x),
+                min(low_y, y),
+                max(high_y, y),
+            )
+        first, stop = max(0, math.ceil(low_x)), min(ids.shape[1], math.floor(high_x) + 1)
+        for v in range(max(0, math.ceil(low_y)), min(len(ids), math.floor(high_y) + 1)):
+            (x, y), end = carried(to_picture, first, v), carried(to_picture, stop, v)
+            dx, dy = (end[0] - x) / max(1, stop - first), (end[1] - y) / max(1, stop - first)
+            for u in range(first, stop):
+                # A little beyond the tile, so that rounding leaves no crack between two of them.
+                if -0.1 <= x - left < width + 0.1 and -0.1 <= y - top < height + 0.1:
+                    down, along = min(int(y - top), height - 1), min(int(x - left), width - 1)
+                    ids[np.uintp(v), np.uintp(u)] = tile[np.uintp(down), np.uintp(along)]
+                x, y = x + dx, y + dy
+
+
+@njit(forceinline=True)
+def _locate(to_picture: Homography, u: int, v: int, thumbnail: Image) -> tuple[float, float, float]:
+    """A note's place in the thumbnail, and how far that is inside its edge."""
+    x, y = carried(to_picture, (u + 0.5) * _NOTE_PX - 0.5, (v + 0.5) * _NOTE_PX - 0.5)
+    x, y = (x + 0.5) / CELL_PX, (y + 0.5) / CELL_PX
+    return x - 0.5, y - 0.5, min(x, y, thumbnail.shape[1] - x, thumbnail.shape[0] - y)
+
+
+@compiling.kernel
+def _paste_notes(
+    notes: Scores,
+    to_picture: Homography,
+    tiles: Grid,
+    side: int,
+    leads: Scores,
+    thumbnail: Image,
+    now: Scores,
+) -> None:
+    per_cell, (height, width) = CELL_PX / side, leads.shape
+    for v, u in np.ndindex(notes.shape[:2]):
+        x, y, depth = _locate(to_picture, u, v, thumbnail)
+        if depth > _SLACK and tiles[int((y + 0.5) * per_cell), int((x + 0.5) * per_cell)]:
+            notes[v, u, _RED], notes[v, u, _RED + 1], notes[v, u, _RED + 2] = sample(
+                thumbnail, x, y
+            )
+            top, left, doubt = min(int(y), height - 2), min(int(x), width - 2), 0.0
+            for corner in range(4):
+                doubt += 0.25 / (1 + leads[top + corner // 2, left + corner % 2] ** 2) ** 2
+            notes[v, u, _FRAME], notes[v, u, _TIME] = now[0], now[1]
+            notes[v, u, _DOUBT], notes[v, u, _DEPTH] = doubt, depth
+
+
+@compiling.kernel
+def _survey(
+    notes: Scores, to_picture: Homography, thumbnail: Image, now: Scores, side: int
+) -> Scores:
+    cells, blocks = BLOCK_PX // CELL_PX, side // BLOCK_PX
+    sums = np.zeros((len(thumbnail) // cells, thumbnail.shape[1] // cells, SUMS), np.float32)
+    found = np.zeros((4, -(-len(sums) // blocks), -(-sums.shape[1] // blocks)), np.float32)
+    per_cell, share = CELL_PX / side, (_NOTE_PX / side) ** 2
+    for v, u in np.ndindex(notes.shape[:2]):
+        x, y, depth = _locate(to_picture, u, v, thumbnail)
+        if depth <= _SLACK or notes[v, u, _DOUBT] < 0:
+            continue
+        row, column = np.uintp((y + 0.5) * per_cell), np.uintp((x + 0.5) * per_cell)
+        found[1, row, column] = max(found[1, row, column], now[0] - notes[v, u, _FRAME])
+        found[2, row, column] = max(found[2, row, column], now[1] - notes[v, u, _TIME])
+        found[3, row, column] += share * notes[v, u, _DOUBT]
         # Along an edge, old or new, a thumbnail's blur took in pixels that were not there.
-        comparable = cv2.erode(known, None)
-        current = cv2.copyTo(self._thumbnail, comparable, self._reference.copy())
-        blocks = centred_similarity(current, self._reference, BLOCK_PX // THUMBNAIL_STRIDE)
-        return tiled(blocks, self._tile_px // BLOCK_PX).min((2, 3))
-
-    def cut(self, image: Image, tiles: Tiles) -> tuple[Image, NDArray[np.bool_]]:
-        """The compared picture's pixels in `tiles`, and which of them it covers."""
-        side, to_picture = self._tile_px, inverse(self.from_picture)
-        pixels = np.empty((len(tiles), side, side, 3), np.uint8)
-        for target, (top, left) in zip(pixels, tiles * side, strict=True):
-            # Bilinear sampling would blur the texture by which the network tells classes apart.
-            cv2.warpPerspective(
-                image,
-                to_picture @ translation(left, top),
-                (side, side),
-                target,
-                cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP,
-                cv2.BORDER_REPLICATE,
-            )
-        return pixels, tiled(self._inside, side)[tuple(tiles.T)]
-
-    def paste(self, tiles: Tiles, ids: Mask, inside: NDArray[np.bool_]) -> Mask:
-        """Take the ids of freshly computed tiles. Returns the ids that they replace."""
-        at, side = tuple(tiles.T), self._tile_px
-        before: Mask = tiled(self.ids, side)[at]
-        tiled(self.ids, side)[at] = np.where(inside, ids, np.uint8(UNKNOWN))
-        small = side // THUMBNAIL_STRIDE
-        tiled(self._reference, small)[at] = tiled(self._thumbnail, small)[at]
-        return before
-
-    def erase(self, tiles: Tiles) -> None:
-        tiled(self.ids, self._tile_px)[tuple(tiles.T)] = UNKNOWN
-
-    def mask(self) -> Mask:
-        """The class ids as the picture sees them."""
-        mask = cv2.warpPerspective(
-            self.ids,
-            self.from_picture,
-            self._size,
-            flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP,
-            borderValue=(UNKNOWN,),
+        if min(depth, notes[v, u, _DEPTH]) > 1.5:
+            then = notes[v, u, _RED], notes[v, u, _RED + 1], notes[v, u, _RED + 2]
+            block = np.uintp((y + 0.5) / cells), np.uintp((x + 0.5) / cells)
+            add_pair(sums, block[0], block[1], sample(thumbnail, x, y), then)
+    found[0] = 1
+    for (row, column), cosine in np.ndenumerate(cosines(sums)):
+        found[0, row // blocks, column // blocks] = min(
+            found[0, row // blocks, column // blocks], cosine
         )
-        core = mask[RIM_PX:-RIM_PX, RIM_PX:-RIM_PX]
-        nearest = cv2.copyMakeBorder(core, RIM_PX, RIM_PX, RIM_PX, RIM_PX, cv2.BORDER_REPLICATE)
-        return cv2.copyTo(nearest, (mask == UNKNOWN).view(np.uint8), mask)
-
-    def _outline(self, inset: float = 0.0) -> Points:
-        return project(self.from_picture, corners(*self._size, inset))
-
-    def _fill(self, inset: float) -> NDArray[np.bool_]:
-        points = np.rint(self._outline(inset) * 2**_SUBPIXEL_BITS).astype(np.int32)
-        filled = cv2.fillConvexPoly(np.zeros_like(self.ids), points, (1,), shift=_SUBPIXEL_BITS)
-        return filled.view(bool)
-
-    def _any_by_tile(self, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        rows, columns = self.grid
-        by_row = flags.reshape(rows, self._tile_px, -1).view(np.uint8).max(1)
-        result: NDArray[np.bool_] = by_row.reshape(rows, columns, -1).max(2) > 0
-        return result
-
-
-def shifted(array: NDArray[Any], down: int, right: int, fill: float) -> NDArray[Any]:
-    moved = np.roll(array, (down, right), (0, 1))
-    moved[: max(0, down)] = moved[len(moved) + min(0, down) :] = fill
-    moved[:, : max(0, right)] = moved[:, moved.shape[1] + min(0, right) :] = fill
-    return moved
+    return found

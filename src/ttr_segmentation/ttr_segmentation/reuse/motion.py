@@ -4,13 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.frame import Image, size_of
+from floodscout_core.frame import Image
 from floodscout_core.geometry import Homography, corners, inverse, project, rescaled
-from ttr_segmentation.reuse.gate import centred_similarity
-
-THUMBNAIL_STRIDE = 4
-BLOCK_PX = 32
-"""Change is judged in blocks of this side, so that a small event is not averaged away."""
+from ttr_segmentation.reuse.gate import CELL_PX, centred_similarity
 
 _MAX_POINTS, _MIN_POINTS = 72, 10
 _MIN_INLIER_SHARE = 0.3
@@ -19,6 +15,7 @@ _INLIER_PX = 0.7
 _MIN_SPREAD = 0.3  # of the picture: points closer together cannot tell perspective
 _MAX_JUMP = 0.35  # of the picture's longer side, in one frame
 _MOST_CHAINED = np.array([[16, 16, 1e5], [16, 16, 1e5], [1, 1, 16]])
+_RETRY_FRAMES = 8
 _STILL_SIMILARITY, _CUT_SIMILARITY, _CUT_SHARE = 0.995, 0.95, 0.5
 
 
@@ -33,11 +30,6 @@ class View:
         # Blurred, so that a shift by part of a pixel does not look like change.
         self.thumbnail = cv2.GaussianBlur(quarter, (3, 3), 0)
 
-    def warped_thumbnail(self, homography: Homography, size: tuple[int, int]) -> Image:
-        """`homography` is in working pixels, `size` in the thumbnail's."""
-        small = rescaled(homography, 1 / THUMBNAIL_STRIDE, 1 / THUMBNAIL_STRIDE)
-        return cv2.warpPerspective(self.thumbnail, small, size, borderMode=cv2.BORDER_REPLICATE)
-
 
 class Tracker:
     """Lucas-Kanade tracks and RANSAC against a keyframe, which drifts less than frame to frame."""
@@ -47,26 +39,30 @@ class Tracker:
         self._keyframe = np.empty((0, 0), np.uint8)
         self._points = np.empty((0, 2), np.float32)
         self._from_keyframe = self._velocity = np.eye(3)
-        self._life = 0
+        self._life = self._losses = 0
 
     def track(self, view: View) -> Homography | None:
         """From the previous frame's working pixels to this one's. None at a cut or when lost."""
         previous, self._previous = self._previous, view
         if previous is None:
             return None
-        step = self._follow(view.grey) if self._life > 0 else None
+        # Failing is dear. While it goes on, pictures that look unalike are tried now and then.
+        skips = self._losses > 1 and self._losses % _RETRY_FRAMES
+        if skips and _is_cut(centred_similarity(view.thumbnail, previous.thumbnail, np.eye(3))):
+            self._losses += 1
+            return None
+        step = self._follow(view.grey, levels=1) if self._life > 0 else None
         if step is None:
             self._start(previous.grey)
-            step = self._follow(view.grey)
+            step = self._follow(view.grey, levels=3)
         motion = np.eye(3) if step is None else rescaled(step, 2, 2)
-        carried = previous.warped_thumbnail(motion, size_of(view.thumbnail))
-        similarity = centred_similarity(view.thumbnail, carried, BLOCK_PX // THUMBNAIL_STRIDE)
+        back = rescaled(inverse(motion), 1 / CELL_PX, 1 / CELL_PX)
+        similarity = centred_similarity(view.thumbnail, previous.thumbnail, back)
         # A picture with nothing to track may be standing still; captions track across a cut.
-        if (step is None and similarity.min() < _STILL_SIMILARITY) or (
-            np.mean(similarity < _CUT_SIMILARITY) > _CUT_SHARE
-        ):
-            self._life, self._velocity = 0, np.eye(3)
+        if (step is None and similarity.min() < _STILL_SIMILARITY) or _is_cut(similarity):
+            self._life, self._velocity, self._losses = 0, np.eye(3), self._losses + 1
             return None
+        self._losses = 0
         return motion
 
     def _start(self, grey: NDArray[np.uint8]) -> None:
@@ -75,8 +71,11 @@ class Tracker:
         self._points = np.empty((0, 2), np.float32) if found is None else found[:, 0]
         self._keyframe, self._from_keyframe, self._life = grey, np.eye(3), _KEYFRAME_LIFE
 
-    def _follow(self, grey: NDArray[np.uint8]) -> Homography | None:
-        """The step since the previous frame, in the pixels of `grey`."""
+    def _follow(self, grey: NDArray[np.uint8], *, levels: int) -> Homography | None:
+        """The step since the previous frame, in the pixels of `grey`.
+
+        While the last step predicts this one, few `levels` of the pyramid are enough.
+        """
         self._life, life = 0, self._life
         if len(self._points) < _MIN_POINTS:
             return None
@@ -87,7 +86,7 @@ class Tracker:
             self._points,
             guess,
             winSize=(11, 11),
-            maxLevel=3,
+            maxLevel=levels,
             criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03),
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )
@@ -120,6 +119,10 @@ class MotionChain:
         self.homography = chained = chained / np.cbrt(cv2.determinant(chained))
         if not (abs(chained) <= _MOST_CHAINED).all():
             self.reset()
+
+
+def _is_cut(similarity: NDArray[np.float32]) -> bool:
+    return np.count_nonzero(similarity < _CUT_SIMILARITY) > _CUT_SHARE * similarity.size
 
 
 def _fit(

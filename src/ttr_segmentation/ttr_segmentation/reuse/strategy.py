@@ -1,46 +1,51 @@
-"""What the three ways to segment a sequence have in common, and the one without reuse."""
+"""What the ways to segment a sequence have in common, and the one without reuse."""
 
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from floodscout_core.frame import Image, Mask
+from floodscout_core import compiling
+from floodscout_core.classes import UNKNOWN
+from floodscout_core.frame import Image, Mask, size_of
 from floodscout_core.geometry import Homography
-from ttr_segmentation.decode import Decoder
-from ttr_segmentation.engine.addresses import grid_shape
+from ttr_segmentation.decode import Decoder, Scores
+from ttr_segmentation.engine.addresses import Grid, grid_shape
 from ttr_segmentation.engine.program import Program
+from ttr_segmentation.engine.sparse import SparseEngine, dense_engine
 from ttr_segmentation.engine.whole import WholeProgram
+from ttr_segmentation.network import OUTPUT_STRIDE
 from ttr_segmentation.reuse.motion import View
+from ttr_segmentation.reuse.segblocks import simple_tiles
 from ttr_segmentation.settings import SegmenterSettings
-from ttr_segmentation.working_image import normalise
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tiling:
     """What was computed for one frame."""
 
-    active: NDArray[np.bool_]
-    """(rows, columns): the tiles that were recomputed."""
-    active_fraction: float
-    """Their share of the tiles in view."""
+    active: Grid
+    """The tiles that were recomputed."""
+    tau: float
+    """The one in effect. Under a budget it can be below the setting."""
     oldest_frames: int = 0
-    """The age of the oldest tile in view."""
-    to_working: Homography = field(default_factory=lambda: np.eye(3))
-    """From the grid's pixels to the working image's."""
+    """The age of the oldest result in view."""
+    is_forced: bool = True
+    """All of the work was needed to keep the mask from going stale."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Observation:
-    """A frame at working resolution. The last two fields are set when motion is tracked."""
+    """A frame at working resolution. `view` and `motion` are set when motion is tracked."""
 
     image: Image
     elapsed_s: float
     view: View | None = None
     motion: Homography | None = None
     """From the previous frame's pixels to this one's. None at a cut, or when tracking is lost."""
+    affordable_share: float | None = None
+    """Of the tiles, under a budget."""
 
 
 class Strategy(Protocol):
@@ -51,34 +56,70 @@ class Strategy(Protocol):
     def reset(self) -> None:
         """Reuse nothing from the frames so far."""
 
-    def fill_caches(self) -> None:
-        """Do now the copying that the next sparse pass would start with."""
-
 
 class NoReuse:
+    """It takes frames of any size."""
+
     def __init__(self, program: Program | WholeProgram, decoder: Decoder) -> None:
         self._program, self._decoder = program, decoder
+        self._dense = dense_engine(program)
+        self._tiled: SparseEngine | None = None
 
     def segment(self, frame: Observation, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
-        mask = self._decoder.picture(self._program.run(to_tensor(frame.image[None])))
-        return mask, all_active(mask.shape, settings.tile_px)
+        image, size, tile_px = frame.image, size_of(frame.image), settings.tile_side
+        if settings.segblocks and isinstance(self._program, Program):
+            if not self._tiled or self._tiled.size != size:
+                self._tiled = SparseEngine(self._program, size=size, tile_px=tile_px, caches=False)
+            self._tiled.run(image, halved=simple_tiles(image, settings))
+            logits = self._tiled.logits()
+        else:
+            logits = self._dense.logits(image)
+        tiling = Tiling(active=np.ones(grid_shape(size, tile_px), bool), tau=settings.tau)
+        return self._decoder.picture(logits)[0], tiling
 
     def reset(self) -> None:
         pass
 
-    fill_caches = reset
+
+class TilePass:
+    """Computes some tiles of a picture into its mask."""
+
+    def __init__(
+        self, program: Program, decoder: Decoder, *, size: tuple[int, int], tile_px: int
+    ) -> None:
+        self.engine, self._decoder = SparseEngine(program, size=size, tile_px=tile_px), decoder
+        self.leads: Scores = np.zeros([side // OUTPUT_STRIDE for side in size[::-1]], np.float32)
+        """The `Decoder`'s, for the tiles of the last pass."""
+
+    def compute(self, image: Image, active: Grid, mask: Mask, settings: SegmenterSettings) -> float:
+        """Returns the share of their pixels that crossed the waterline; 0 for a whole picture."""
+        self.engine.run(image, active, simple_tiles(image, settings))
+        if active.all():
+            mask[:], self.leads[:] = self._decoder.picture(self.engine.logits())
+            return 0.0
+        ids, leads = self._decoder.tiles(self.engine.tile_logits(active))
+        return _assemble(mask, self.leads, active, ids, leads, self._decoder.is_water) / ids.size
 
 
-def all_active(shape: tuple[int, ...], tile_px: int) -> Tiling:
-    return Tiling(active=np.ones(grid_shape(shape, tile_px), bool), active_fraction=1.0)
-
-
-def to_tensor(images: Image) -> torch.Tensor:
-    """RGB (N, H, W, 3) to the network's input."""
-    return torch.from_numpy(normalise(images))
-
-
-def tiled(array: NDArray[Any], side: int) -> NDArray[Any]:
-    """A view (rows, columns, side, side, ...) of a contiguous array (H, W, ...)."""
-    height, width, *rest = array.shape
-    return array.reshape(height // side, side, width // side, side, *rest).swapaxes(1, 2)
+@compiling.kernel
+def _assemble(
+    mask: Mask,
+    leads: Scores,
+    active: Grid,
+    ids: Mask,
+    tile_leads: Scores,
+    is_water: NDArray[np.intp],
+) -> int:
+    """The last row and column of tiles may reach beyond the picture."""
+    side, cells, flipped = ids.shape[1], tile_leads.shape[1], 0
+    for index, (row, column) in enumerate(zip(*np.nonzero(active))):  # noqa: B905, as in Numba
+        part = mask[row * side : (row + 1) * side, column * side : (column + 1) * side]
+        for y, x in np.ndindex(part.shape):
+            old, new = part[y, x], ids[index, y, x]
+            if old != new:
+                part[y, x] = new
+                flipped += old != UNKNOWN and is_water[old] != is_water[new]
+        own = leads[row * cells : (row + 1) * cells, column * cells : (column + 1) * cells]
+        for y, x in np.ndindex(own.shape):
+            own[y, x] = tile_leads[index, y, x]
+    return flipped

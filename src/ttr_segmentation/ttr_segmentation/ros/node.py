@@ -62,9 +62,10 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
             values = {
                 "latency_ms": round(result.latency_ms, 1),
                 "active_fraction": round(result.active_fraction, 3),
+                "tau": round(result.tiling.tau, 4),
                 "oldest_tile_frames": result.tiling.oldest_frames,
             }
-            self._monitor.accept(values, is_blank=result.blank)
+            self._monitor.accept(values, warning=result.warning)
             self.publish(topics.MASK, image_message(result.mask, header))
             self.publish(topics.SPARSITY, self._sparsity_message(result, header))
             if self.is_wanted(topics.OVERLAY):
@@ -84,7 +85,7 @@ class SegmentationNode(FloodscoutNode[SegmenterSettings]):
             grid_to_image=result.grid_to_image.ravel(),
             active_fraction=result.active_fraction,
             oldest_tile_frames=result.tiling.oldest_frames,
-            tau=float(self._segmenter.settings.tau),
+            tau=float(result.tiling.tau),
             latency_ms=result.latency_ms,
             stage_names=list(result.stage_ms),
             stage_ms=list(result.stage_ms.values()),

@@ -1,0 +1,269 @@
+"""Arithmetic on a block of sums held in registers: some cells, by some vectors of channels.
+
+Numba does not vectorise such loops by itself, so the vectors are spelt out, and LLVM splits them
+to suit the processor. Addresses are in bytes, and nothing checks them. `like` is a number of the
+stored type: float32, or uint16 for the bits of a bfloat16. Numba's cache does not notice a change
+to this file: touch kernel.py.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_BF16 = "+avx512bf16" in _FEATURES
+CELLS, MOST_VECTORS = 6, 4 if "+avx512f" in _FEATURES else 1
+"""The largest block that leaves registers for the operands."""
+
+_WORD = ir.IntType(32)
+_FLOATS, _WORDS, _HALVES = (
+    ir.VectorType(t, LANES) for t in (ir.FloatType(), _WORD, ir.IntType(16))
+)
+_EXP2 = 1.0, 0.69314718, 0.24022212, 0.05550327, 0.00967077, 0.00134004
+"""The powers' factors in a fit to 2**x between -0.5 and 0.5, good to a few parts in a million."""
+_instruction: Callable[[Any], Callable[..., Any]] = intrinsic
+
+
+class _Block(types.Type):
+    def __init__(self, cells: int, vectors: int) -> None:
+        self.cells, self.vectors = cells, vectors
+        super().__init__(f"block({cells}, {vectors})")
+
+
+@register_model(_Block)
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Block) -> None:
+        super().__init__(manager, kind, ir.ArrayType(_FLOATS, kind.cells * kind.vectors))  # type: ignore[no-untyped-call]
+
+
+class _Code:
+    """Writes instructions on vectors of `LANES`."""
+
+    def __init__(self, builder: Any, like: Any = types.float32) -> None:
+        self.builder, self.is_half = builder, like != types.float32
+
+    def at(self, address: Any, kind: Any, index: int = 0) -> Any:
+        return self.builder.gep(self.builder.inttoptr(address, kind.as_pointer()), [_WORD(index)])
+
+    def read(self, address: Any, kind: Any, index: int = 0) -> Any:
+        return self.builder.load(self.at(address, kind, index), align=2)
+
+    def load(self, address: Any, vector: int) -> Any:
+        if not self.is_half:
+            return self.read(address, _FLOATS, vector)
+        return self.widen(self.builder.zext(self.read(address, _HALVES, vector), _WORDS))
+
+    def widen(self, low_halves: Any) -> Any:
+        return self.builder.bitcast(self.builder.shl(low_halves, _WORDS(16)), _FLOATS)
+
+    def store(self, value: Any, address: Any, vector: int) -> None:
+        b = self.builder
+        if self.is_half and HAS_BF16:
+            value = self.call("llvm.x86.avx512bf16.cvtneps2bf16.512", _HALVES, value)
+        elif self.is_half:  # to the nearest, ties to even
+            bits = b.bitcast(value, _WORDS)
+            odd = b.and_(b.lshr(bits, _WORDS(16)), _WORDS(1))
+            value = b.trunc(b.lshr(b.add(bits, b.add(odd, _WORDS(0x7FFF))), _WORDS(16)), _HALVES)
+        b.store(value, self.at(address, value.type, vector), align=2)
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(function, arguments)
+
+    def spread(self, value: Any) -> Any:
+        first = self.builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _WORD(0))
+        return self.builder.shuffle_vector(first, first, _WORDS(None))
+
+    def multiply_add(self, first: Any, second: Any, term: Any) -> Any:
+        return self.call("llvm.fmuladd.v16f32", _FLOATS, first, second, term)
+
+    def dot(self, first: Any, second: Any, term: Any) -> Any:
+        """Each lane is a word: one float32, or two bfloat16."""
+        b = self.builder
+        if not self.is_half:
+            return self.multiply_add(b.bitcast(first, _FLOATS), b.bitcast(second, _FLOATS), term)
+        if HAS_BF16:
+            return self.call("llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, term, first, second)
+        x, y = (b.bitcast(b.and_(pair, _WORDS(-0x10000)), _FLOATS) for pair in (first, second))
+        lows = self.multiply_add(self.widen(first), self.widen(second), term)
+        return self.multiply_add(x, y, lows)
+
+    def bound(self, value: Any, beyond: str, limit: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(beyond, value, limit), limit, value)
+
+    def sigmoid(self, x: Any) -> Any:
+        b, magic = self.builder, _FLOATS(1.5 * 2**23)  # adding it rounds to a whole number
+        power = b.fmul(x, _FLOATS(-1 / math.log(2)))
+        power = self.bound(self.bound(power, "<", _FLOATS(-40.0)), ">", _FLOATS(40.0))
+        whole = b.fadd(power, magic)
+        rest, exponential = b.fsub(power, b.fsub(whole, magic)), _FLOATS(_EXP2[-1])
+        for factor in _EXP2[-2::-1]:
+            exponential = self.multiply_add(exponential, rest, _FLOATS(factor))
+        bits = b.add(b.bitcast(exponential, _WORDS), b.shl(b.bitcast(whole, _WORDS), _WORDS(23)))
+        return b.fdiv(_FLOATS(1.0), b.fadd(b.bitcast(bits, _FLOATS), _FLOATS(1.0)))
+
+    def each(self, kind: _Block, block: Any, change: Callable[[Any, int, int], Any]) -> Any:
+        """`change` gets a vector of sums, its cell and its place among that cell's vectors."""
+        for index in range(kind.cells * kind.vectors):
+            sums = change(self.builder.extract_value(block, index), *divmod(index, kind.vectors))
+            block = self.builder.insert_value(block, sums, index)
+        return block
+
+
+def _with_rows(combine: Callable[[_Code, Any, Any], Any]) -> Callable[..., Any]:
+    """An instruction that combines each cell's sums with the row at that cell's address."""
+
+    def typer(_: Any, block: Any, rows: Any, like: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            code, at = _Code(builder, like), cgutils.unpack_tuple(builder, arguments[1])
+            return code.each(
+                block, arguments[0], lambda s, c, v: combine(code, s, code.load(at[c], v))
+            )
+
+        return block(block, rows, like), build
+
+    return _instruction(typer)
+
+
+add = _with_rows(lambda code, sums, row: code.builder.fadd(sums, row))
+multiply = _with_rows(lambda code, sums, row: code.builder.fmul(sums, row))
+maximum = _with_rows(lambda code, sums, row: code.bound(sums, "<", row))
+
+
+@_instruction
+def start(_: Any, bias: Any, cells: Any, vectors: Any) -> Any:
+    """Every cell begins as the float32 row at `bias`. The tuples' lengths give the shape."""
+    block = _Block(len(cells), len(vectors))
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code, empty = _Code(builder), context.get_value_type(block)(None)
+        return code.each(block, empty, lambda _, __, vector: code.load(arguments[0], vector))
+
+    return block(types.intp, cells, vectors), build
+
+
+@_instruction
+def accumulate(_: Any, block: Any, rows: Any, offset: Any, weights: Any, like: Any) -> Any:
+    """Add the word at `offset` in each cell's row, times a word of `weights` for each channel."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code, starts = _Code(builder, like), cgutils.unpack_tuple(builder, arguments[1])
+        inputs = [code.spread(code.read(builder.add(at, arguments[2]), _WORD)) for at in starts]
+        factors = [code.read(arguments[3], _WORDS, vector) for vector in range(block.vectors)]
+        return code.each(block, arguments[0], lambda s, c, v: code.dot(inputs[c], factors[v], s))
+
+    return block(block, rows, types.intp, types.intp, like), build
+
+
+@_instruction
+def accumulate_channelwise(_: Any, block: Any, rows: Any, weights: Any, like: Any) -> Any:
+    """Add each cell's row, times the float32 row at `weights`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code, at = _Code(builder, like), cgutils.unpack_tuple(builder, arguments[1])
+        factors = [code.read(arguments[2], _FLOATS, vector) for vector in range(block.vectors)]
+        return code.each(
+            block,
+            arguments[0],
+            lambda s, c, v: code.multiply_add(code.load(at[c], v), factors[v], s),
+        )
+
+    return block(block, rows, types.intp, like), build
+
+
+@_instruction
+def scale(_: Any, block: Any, factor: Any, term: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(builder)
+        factor, term = map(code.spread, arguments[1:])
+        return code.each(block, arguments[0], lambda s, *_: code.multiply_add(s, factor, term))
+
+    return block(block, types.float32, types.float32), build
+
+
+@_instruction
+def clamp(_: Any, block: Any, low: Any, high: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(builder)
+        low, high = map(code.spread, arguments[1:])
+        return code.each(
+            block, arguments[0], lambda s, *_: code.bound(code.bound(s, "<", low), ">", high)
+        )
+
+    return block(block, types.float32, types.float32), build
+
+
+@_instruction
+def sigmoid(_: Any, block: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(builder)
+        return code.each(block, arguments[0], lambda sums, *_: code.sigmoid(sums))
+
+    return block(block), build
+
+
+@_instruction
+def gate(_: Any, block: Any, factors: Any, applies: Any) -> Any:
+    """The block, times another if that `applies`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(builder)
+        share = code.spread(builder.uitofp(arguments[2], ir.FloatType()))
+        rest = builder.fsub(_FLOATS(1.0), share)
+
+        def gated(sums: Any, cell: int, vector: int) -> Any:
+            factor = builder.extract_value(arguments[1], cell * block.vectors + vector)
+            return builder.fmul(sums, code.multiply_add(factor, share, rest))
+
+        return code.each(block, arguments[0], gated)
+
+    return block(block, factors, types.boolean), build
+
+
+@_instruction
+def store(_: Any, block: Any, rows: Any, like: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code, at = _Code(builder, like), cgutils.unpack_tuple(builder, arguments[1])
+        for index in range(block.cells * block.vectors):
+            cell, vector = divmod(index, block.vectors)
+            code.store(builder.extract_value(arguments[0], index), at[cell], vector)
+
+    return types.none(block, rows, like), build
+
+
+@_instruction
+def pointer(_: Any, address: Any, like: Any) -> Any:
+    """To numbers of the type of `like`, which is here any."""
+    kind = types.CPointer(types.unliteral(like))
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(kind))
+
+    return kind(types.intp, like), build
+
+
+@_instruction
+def fetch_add(_: Any, address: Any, amount: Any) -> Any:
+    """Atomic, on an int64, and a fence for what was stored before it."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        counter = _Code(builder).at(arguments[0], ir.IntType(64))
+        return builder.atomic_rmw("add", counter, arguments[1], "acq_rel")
+
+    return types.int64(types.intp, types.int64), build
+
+
+@_instruction
+def fetch(_: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_Code(builder).at(arguments[0], ir.IntType(64)), "acquire", 8)
+
+    return types.int64(types.intp), build

@@ -1,0 +1,158 @@
+"""The memory and the list of operations for one program at one size."""
+
+import math
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from floodscout_core.frame import Image
+from ttr_segmentation.engine.addresses import AddressBook, Level
+from ttr_segmentation.engine.native import kernel
+from ttr_segmentation.engine.native.blocks import CELLS, LANES, MOST_VECTORS
+from ttr_segmentation.engine.native.packing import packed, padded
+from ttr_segmentation.engine.program import POINT, Kind, Program, Step, Value
+from ttr_segmentation.working_image import normalise
+
+_MOST_THREADS = 8
+_CHUNK_PRODUCTS, _CHUNK_CELLS = 1_000_000, (8 * CELLS, 64 * CELLS)
+_LINE_BYTES = 64
+_HELPERS = ThreadPoolExecutor(_MOST_THREADS - 1, "floodscout-engine")
+
+
+class NativeExecutor:
+    """Without `caches`, every pass must be whole, and the maps share memory."""
+
+    def __init__(self, program: Program, book: AddressBook, *, caches: bool) -> None:
+        self._program, self._book, self._packed = program, book, packed(program)
+        self._like: Any = np.float32(0) if program.dtype == torch.float32 else np.uint16(0)
+        self._levels = [book.tiles, *book.levels.values()]
+        self._mapped = program.mapped
+        self._held: list[NDArray[Any]] = []
+        self._sums: list[NDArray[np.float32]] = []
+        self._helping: dict[int, Future[None]] = {}
+        widest = max(padded(step.source.channels) for step in program.steps)
+        self._lowest = self._hold(self._stored(np.full(widest, -3e38)))
+        self._tables = self._allocate(self._mapped if caches else set(), padding=4 * widest)
+        self._operations = np.zeros(1 + len(program.steps), kernel.OPERATION)
+        self._describe_input(self._operations[0])
+        firsts = np.cumsum([0, *self._packed.counts])
+        for index, step in enumerate(program.steps):
+            op = self._operations[1 + index]
+            op["panels"], op["panel_count"] = firsts[index], self._packed.counts[index]
+            self._describe(op, step)
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(array.nbytes for array in self._held)
+
+    def run(self, image: Image) -> None:
+        if self._book.is_whole:  # so that no rounding outlives a reset
+            for sums in self._sums:
+                sums.fill(0)
+        threads = min(torch.get_num_threads(), _MOST_THREADS)
+        counters = np.zeros((len(self._operations), threads + 1, kernel.LINE_WORDS), np.int64)
+        counts = np.array([level.count for level in self._levels], np.intp)
+        shared = self._operations, self._packed.panels, counts, image.ctypes.data, counters
+        # A helper that comes late finds every chunk taken, and touches nothing but the counters.
+        for thread in range(1, threads):
+            last = self._helping.get(thread)
+            if not last or last.running() or last.done():
+                self._helping[thread] = _HELPERS.submit(kernel.run, *shared, thread, self._like)
+        kernel.run(*shared, 0, self._like)
+
+    def read(self, rows: NDArray[np.int32]) -> NDArray[np.float32]:
+        output = self._program.output
+        table = self._tables[output].view(self._like.dtype).reshape(-1, LANES)
+        vectors = padded(output.channels) // LANES
+        values = table[: len(table) // vectors * vectors].reshape(-1, vectors * LANES).take(rows, 0)
+        if values.dtype != np.float32:
+            values = np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
+        return values[..., : output.channels]
+
+    def _pitch(self, value: Value) -> int:
+        channels = 4 if value is self._program.source else padded(value.channels)
+        return channels * self._program.dtype.itemsize
+
+    def _allocate(self, lasting: set[Value], *, padding: int) -> dict[Value, NDArray[np.uint8]]:
+        """A value that does not last takes the place of the last spent one, which is still warm."""
+        program = self._program
+        places: dict[Value, int] = {}
+        sizes, free = list[int](), list[int]()
+        outputs = [program.source, *(step.output for step in program.steps)]
+        for value, spent in zip(outputs, [set(), *program.spent()], strict=True):
+            if value in lasting or not free:
+                free.append(len(sizes))
+                sizes.append(0)
+            places[value] = place = free.pop()
+            cells = math.prod(self._book.levels[value.stride].shape)
+            sizes[place] = max(sizes[place], cells * self._pitch(value))
+            free += sorted(places[each] for each in spent - lasting)
+        # The last vector of the picture's four channels reads past their end.
+        tables = [
+            self._aligned(padding + (size // _LINE_BYTES + 2) * _LINE_BYTES)[padding:]
+            for size in sizes
+        ]
+        return {value: tables[place] for value, place in places.items()}
+
+    def _aligned(self, size: int) -> NDArray[np.uint8]:
+        array = np.zeros(size + _LINE_BYTES, np.uint8)
+        return array[-self._hold(array) % _LINE_BYTES :][:size]
+
+    def _hold(self, array: NDArray[Any]) -> int:
+        self._held.append(array)
+        return array.ctypes.data
+
+    def _stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        tensor = torch.tensor(values).to(self._program.dtype).contiguous()
+        return tensor.view(torch.uint8).numpy().view(self._like.dtype)
+
+    def _operand(self, value: Value) -> tuple[int, int, int]:
+        layout = kernel.BY_ROW if value in self._mapped else kernel.IN_ORDER
+        address = self._tables[value].ctypes.data
+        return address, self._pitch(value), layout if value.stride else kernel.SINGLE
+
+    def _over(self, op: Any, cells: Level, source: Level) -> None:
+        op["level"], op["cells"] = self._levels.index(cells), cells.cells.ctypes.data
+        op["map"], op["map_pitch"] = source.addresses.ctypes.data, source.padded.shape[1]
+        op["height"], op["width"] = source.shape
+
+    def _describe_input(self, op: Any) -> None:
+        self._over(op, self._book.tiles, self._book.levels[1])
+        levels = normalise(np.arange(256, dtype=np.uint8).repeat(3).reshape(1, 256, 3))[0]
+        op["kind"], op["output"] = kernel.INPUT, self._operand(self._program.source)
+        op["state"], op["tile_side"] = self._hold(self._stored(levels.T)), self._book.tile_px
+        op["chunk_cells"] = op["panel_count"] = 1
+
+    def _describe(self, op: Any, step: Step) -> None:
+        window, source = step.window, self._book.levels[step.source.stride]
+        op["kind"], op["multiplies"] = step.kind, step.multiplies
+        op["source"], op["output"] = self._operand(step.source), self._operand(step.output)
+        if step.other:
+            op["other"] = self._operand(step.other)
+        if step.kind == Kind.MEAN:
+            self._over(op, source, source)
+            tiles = math.prod(self._book.grid)
+            self._sums.append(
+                self._aligned(4 * (1 + tiles) * padded(step.output.channels)).view(np.float32)
+            )
+            op["state"], op["chunk_cells"] = self._sums[-1].ctypes.data, len(source.cells)
+            return
+        self._over(op, self._book.levels[step.output.stride], source)
+        products = step.weight[0].numel() * LANES * MOST_VECTORS
+        op["chunk_cells"] = np.clip(_CHUNK_PRODUCTS // products // CELLS * CELLS, *_CHUNK_CELLS)
+        if window != POINT:
+            offsets = np.array(window.offsets, np.int32)
+            taps = (offsets[:, None] * source.padded.shape[1] + offsets).astype(np.int32)
+            op["source"]["layout"] = kernel.BY_WINDOW
+            op["taps"], op["tap_count"] = self._hold(taps), taps.size
+            op["stride"], op["shift"] = window.stride, window.upsampling.bit_length() - 1
+            op["state"] = self._lowest
+        if activation := step.activation:
+            op["gates"] = activation.gates
+            op["activation"] = kernel.SIGMOID
+            if activation.ramp:
+                op["slope"], op["offset"], op["low"], op["high"] = activation.ramp
+                op["activation"] = kernel.CLAMP if activation.ramp[:2] == (1, 0) else kernel.RAMP
