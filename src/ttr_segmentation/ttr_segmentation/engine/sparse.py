@@ -39,7 +39,8 @@ class SparseEngine:
             (places[..., None] * side + np.arange(-1, side + 1)).clip(0, count - 1)
             for places, count in zip(np.indices(self.grid), self._output.shape, strict=True)
         )
-        self._rows, self._columns = rows[..., None], columns[..., None, :]
+        margin, pitch = self._output.margin, self._output.padded.shape[1]
+        self._around = (rows[..., None] + margin) * pitch + columns[..., None, :] + margin
         self._stale = np.zeros(self.grid, bool)
 
     @property
@@ -71,7 +72,7 @@ class SparseEngine:
 
     def tile_logits(self, tiles: Grid) -> NDArray[np.float32]:
         """(N, side + 2, side + 2, channels): with a cell around each, the nearest at an edge."""
-        return self._executor.read(self._output.addresses[self._rows[tiles], self._columns[tiles]])
+        return self._executor.read(self._output.padded.take(self._around[tiles]))
 
 
 class DenseEngine:

@@ -14,7 +14,7 @@ from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.addresses import Grid
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.reuse.canvas import Canvas
-from ttr_segmentation.reuse.schedule import Schedule
+from ttr_segmentation.reuse.schedule import Schedule, pace_of
 from ttr_segmentation.reuse.strategy import NoReuse, Observation, TilePass, Tiling
 from ttr_segmentation.settings import SegmenterSettings
 
@@ -27,7 +27,7 @@ class AutoReuse:
     ) -> None:
         self._pass = TilePass(program, decoder, size=size, tile_px=tile_px)
         self._dense, self._canvas = NoReuse(program, decoder), Canvas(size, tile_px)
-        self._schedule = Schedule(self._pass.engine.grid)
+        self._schedule = Schedule(self._pass.engine.grid, tile_px, pace_of(program))
         self._centre = (np.array([size]) - 1) / 2
         self._unscrolled_px = np.zeros(2)
         self.reset()
@@ -58,7 +58,6 @@ class AutoReuse:
                 settings,
                 speed_px=math.hypot(*step_px),
             )
-        self._schedule.flipped_share = 0.0
         if count := np.count_nonzero(tiling.active):
             self._schedule.flipped_share = self._pass.compute(
                 frame.image, tiling.active, mask, settings

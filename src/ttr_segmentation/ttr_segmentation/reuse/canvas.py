@@ -224,8 +224,7 @@ def _survey(
             block = np.uintp((y + 0.5) / cells), np.uintp((x + 0.5) / cells)
             add_pair(sums, block[0], block[1], sample(thumbnail, x, y), then)
     found[0] = 1
-    for (row, column), cosine in np.ndenumerate(cosines(sums)):
-        found[0, row // blocks, column // blocks] = min(
-            found[0, row // blocks, column // blocks], cosine
-        )
+    for (down, along), cosine in np.ndenumerate(cosines(sums)):
+        at = 0, down // blocks, along // blocks
+        found[at] = min(found[at], cosine)
     return found

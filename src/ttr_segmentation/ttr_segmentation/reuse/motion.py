@@ -40,6 +40,7 @@ class Tracker:
         self._points = np.empty((0, 2), np.float32)
         self._from_keyframe = self._velocity = np.eye(3)
         self._life = self._losses = 0
+        self._is_predictable = False
 
     def track(self, view: View) -> Homography | None:
         """From the previous frame's working pixels to this one's. None at a cut or when lost."""
@@ -51,24 +52,28 @@ class Tracker:
         if skips and _is_cut(centred_similarity(view.thumbnail, previous.thumbnail, np.eye(3))):
             self._losses += 1
             return None
-        step = self._follow(view.grey, levels=1) if self._life > 0 else None
+        if self._is_predictable and not self._life:
+            self._start(previous.grey, shrink=2)
+        step = self._follow(view.grey, levels=1) if self._is_predictable else None
         if step is None:
-            self._start(previous.grey)
+            self._start(previous.grey, shrink=1)
             step = self._follow(view.grey, levels=3)
         motion = np.eye(3) if step is None else rescaled(step, 2, 2)
         back = rescaled(inverse(motion), 1 / CELL_PX, 1 / CELL_PX)
         similarity = centred_similarity(view.thumbnail, previous.thumbnail, back)
         # A picture with nothing to track may be standing still; captions track across a cut.
         if (step is None and similarity.min() < _STILL_SIMILARITY) or _is_cut(similarity):
-            self._life, self._velocity, self._losses = 0, np.eye(3), self._losses + 1
+            self._is_predictable, self._velocity, self._losses = False, np.eye(3), self._losses + 1
             return None
         self._losses = 0
         return motion
 
-    def _start(self, grey: NDArray[np.uint8]) -> None:
-        spacing = np.sqrt(grey.size / _MAX_POINTS) * 0.6
-        found = cv2.goodFeaturesToTrack(grey, _MAX_POINTS, 0.005, spacing)
-        self._points = np.empty((0, 2), np.float32) if found is None else found[:, 0]
+    def _start(self, grey: NDArray[np.uint8], *, shrink: int) -> None:
+        """Corners are found sooner in a smaller copy, but fine ones are missed."""
+        small = cv2.resize(grey, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        spacing = np.sqrt(small.size / _MAX_POINTS) * 0.6
+        found = cv2.goodFeaturesToTrack(small, _MAX_POINTS, 0.005, spacing)
+        self._points = np.empty((0, 2), np.float32) if found is None else shrink * found[:, 0]
         self._keyframe, self._from_keyframe, self._life = grey, np.eye(3), _KEYFRAME_LIFE
 
     def _follow(self, grey: NDArray[np.uint8], *, levels: int) -> Homography | None:
@@ -76,7 +81,7 @@ class Tracker:
 
         While the last step predicts this one, few `levels` of the pyramid are enough.
         """
-        self._life, life = 0, self._life
+        self._is_predictable = False
         if len(self._points) < _MIN_POINTS:
             return None
         guess = project(self._velocity @ self._from_keyframe, self._points).astype(np.float32)
@@ -99,7 +104,7 @@ class Tracker:
         if not abs(project(step, outline) - outline).max() < _MAX_JUMP * max(grey.shape):
             return None
         self._from_keyframe, self._velocity = fitted, step
-        self._life = life - 1 if 2 * inliers > len(self._points) else 0
+        self._life, self._is_predictable = self._life - 1, 2 * inliers > len(self._points)
         return step
 
 

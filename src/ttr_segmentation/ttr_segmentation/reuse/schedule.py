@@ -6,20 +6,24 @@ worth most. Only what cannot wait for the window is computed apart from it.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from floodscout_core import compiling
 from ttr_segmentation.decode import Scores
 from ttr_segmentation.engine.addresses import Grid
+from ttr_segmentation.engine.program import Program
 from ttr_segmentation.reuse.canvas import Survey
+from ttr_segmentation.reuse.events import EventWatch
 from ttr_segmentation.reuse.strategy import Observation, Tiling
 from ttr_segmentation.settings import SegmenterSettings
 
 MAX_WAIT_S = 0.11
 """A slow camera's frames are too far apart to wait for."""
 
-_WINDOW_SHARE, _WHOLE_SHARE = 0.25, 0.85
+_WHOLE_SHARE = 0.85
+_LARGE_PRODUCTS_PER_PX = 20_000  # MobileNetV3 has 6,000, and EfficientNet-B4 31,000
 _STRONG_CHANGE = 10.0
 """Dissimilarity of this many times tau's does not wait."""
 _WINDOWS_TO_COVER = 1.5
@@ -30,19 +34,41 @@ _LEAST_DOUBT, _SHARED_DOUBT = 0.002, 0.3
 _FRAMES_PER_RADIAN, _URGENCY_WORTH = 100.0, 0.3
 
 # Any one of these calls for the window. They are for a tau of 0.99, and go with its angle.
-_DOUBTFUL_CHANGE_RAD, _FLIPPED_SHARE, _TRAVEL_PX = 0.0125, 0.012, 6.0
-P = dict(w=0.25, dc=1.0, fl=1.0, mv=1.0, gap=0)
+_DOUBTFUL_CHANGE_RAD, _FLIPPED_SHARE, _TRAVEL_PX = 0.0125, 0.016, 7.0
+# The window grows while the need for it stays above this, and otherwise shrinks.
+_STEADY_NEED, _STRETCH_GAIN, _LEAST_STRETCH, _MOST_STRETCH = 1.7, 0.3, 0.6, 1.2
+
+
+class Pace(NamedTuple):
+    window_share: float
+    rest_frames: int
+    """After each window."""
+    patience: float
+    """The factor on what calls for a window."""
+
+
+def pace_of(program: Program) -> Pace:
+    """A large network reads tens of megabytes of weights in each pass, so it makes fewer.
+
+    It goes by the network's shape and not by a clock, so that a replay gives the same masks.
+    """
+    return (
+        Pace(0.36, 2, 1.6) if program.products_per_px > _LARGE_PRODUCTS_PER_PX else Pace(0.25, 0, 1)
+    )
 
 
 class Schedule:
-    def __init__(self, grid: tuple[int, int]) -> None:
+    def __init__(self, grid: tuple[int, int], tile_px: int, pace: Pace) -> None:
+        self._pace, self._events = pace, EventWatch(grid, tile_px)
         self._ages, self._ages_s, self._waits = np.zeros((3, *grid), np.float32)
-        self.idle = 0
+        self._rested_frames, self._stretch = 0, 1.0
         self.flipped_share = 0.0
-        """Of the last frame's fresh pixels, those that crossed the waterline."""
+        """Of the last pass's pixels, those that crossed the waterline."""
 
     def restart(self, settings: SegmenterSettings) -> Tiling:
         self._ages[:] = self._ages_s[:] = self._waits[:] = 0
+        self._rested_frames, self._stretch = 0, 1.0
+        self._events.reset()
         return Tiling(active=np.ones(self._ages.shape, bool), tau=settings.tau)
 
     def choose(
@@ -58,37 +84,45 @@ class Schedule:
         tau, count, step_s = settings.tau, is_new.size, max(frame.elapsed_s, 1e-6)
         self._ages += 1
         self._ages_s += step_s
+        self._rested_frames += 1
         ages = np.maximum(self._ages, survey.age_frames)
         seconds_left = settings.max_age_s - np.maximum(self._ages_s, survey.age_s)
         frames_left = np.minimum(settings.max_age_frames - ages, seconds_left / step_s - 1e-3)
         self._waits = (self._waits + 1) * (survey.similarity <= tau)
         most_wait = min(settings.max_wait_frames, MAX_WAIT_S // step_s)
-        forced = is_new | (frames_left <= 0) | (survey.similarity <= 1 - _STRONG_CHANGE * (1 - tau))
-        waited = (self._waits > most_wait) & ~forced
 
-        area = P["w"] * count
-        if frame.affordable_share is not None:
+        is_strong = survey.similarity <= 1 - _STRONG_CHANGE * (1 - tau)
+        forced = is_new | (frames_left <= 0) | is_strong
+        if (events := self._events.surroundings(survey.similarity, tau)) is not None:
+            forced |= events
+        waited = (self._waits > most_wait) & ~forced
+        if frame.affordable_share is None:
+            is_resting = self._rested_frames <= min(self._pace.rest_frames, MAX_WAIT_S // step_s)
+            area = self._pace.window_share * self._stretch * count
+            area = 0 if is_resting or events is not None else max(area, 1)
+        else:
             room = max(0, int(frame.affordable_share * count) - np.count_nonzero(forced))
             if np.count_nonzero(waited) > room:
                 tau = float(np.sort(survey.similarity[waited])[room])
                 waited &= survey.similarity < tau
             area = room - np.count_nonzero(waited)
+
         active = forced | waited
-        if area >= 1:
-            notice = min(_WINDOWS_TO_COVER * count / area, settings.max_age_frames / 2)
-            urgency = np.maximum(1 - frames_left / notice, 0)
+        if area:
+            frames = _WINDOWS_TO_COVER * count / area * (1 + self._pace.rest_frames)
+            urgency = np.maximum(1 - frames_left / min(frames, settings.max_age_frames / 2), 0)
             urgency += np.minimum(self._waits / (1 + most_wait), 1)
             window, need = self._window(survey, ages, urgency, area=area, speed_px=speed_px)
-            self.idle += 1
-            if self.idle > P["gap"] and (
-                need >= math.sqrt((1 - settings.tau) / 0.01) or urgency.any()
-            ):
-                active[window] = True
-                self.idle = 0
+            need /= self._pace.patience * math.sqrt(max(1 - settings.tau, 1e-9) / 0.01)
+            stretch = self._stretch * (need / _STEADY_NEED) ** _STRETCH_GAIN
+            self._stretch = min(max(stretch, _LEAST_STRETCH), _MOST_STRETCH)
+            if need >= 1 or urgency.any():
+                active[window], self._rested_frames = True, 0
         if frame.affordable_share is None and np.count_nonzero(active) > _WHOLE_SHARE * count:
             active[:] = True
         for counter in (self._ages, self._ages_s, self._waits, ages):
             counter[active] = 0
+        self._events.computed(active)
         is_forced = np.count_nonzero(active) == np.count_nonzero(forced)
         return Tiling(active=active, tau=tau, oldest_frames=int(ages.max()), is_forced=is_forced)
 
@@ -106,11 +140,8 @@ class Schedule:
         at = np.s_[top : top + rows, left : left + columns]
         angle = (doubt[at] * angles[at]).sum() / (doubt[at].sum() + _LEAST_DOUBT * rows * columns)
         travel_px = speed_px * float(ages[at].mean())
-        needs = (
-            angle / _DOUBTFUL_CHANGE_RAD / P["dc"],
-            self.flipped_share / _FLIPPED_SHARE / P["fl"],
-        )
-        return at, max(*needs, travel_px / _TRAVEL_PX / P["mv"])
+        needs = angle / _DOUBTFUL_CHANGE_RAD, self.flipped_share / _FLIPPED_SHARE
+        return at, max(*needs, travel_px / _TRAVEL_PX)
 
 
 @compiling.kernel

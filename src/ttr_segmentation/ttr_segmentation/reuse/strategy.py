@@ -114,11 +114,14 @@ def _assemble(
     side, cells, flipped = ids.shape[1], tile_leads.shape[1], 0
     for index, (row, column) in enumerate(zip(*np.nonzero(active))):  # noqa: B905, as in Numba
         part = mask[row * side : (row + 1) * side, column * side : (column + 1) * side]
-        for y, x in np.ndindex(part.shape):
-            old, new = part[y, x], ids[index, y, x]
-            if old != new:
-                part[y, x] = new
-                flipped += old != UNKNOWN and is_water[old] != is_water[new]
+        for y in range(len(part)):
+            old, new, differs = part[y], ids[index, y], False
+            for x in range(len(old)):
+                differs |= old[x] != new[x]
+            for x in range(len(old) if differs else 0):
+                if old[x] != new[x]:
+                    flipped += old[x] != UNKNOWN and is_water[old[x]] != is_water[new[x]]
+                    old[x] = new[x]
         own = leads[row * cells : (row + 1) * cells, column * cells : (column + 1) * cells]
         for y, x in np.ndindex(own.shape):
             own[y, x] = tile_leads[index, y, x]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from floodscout_core import compiling
 from floodscout_core.frame import Image
 from ttr_segmentation.engine.addresses import AddressBook, Level
 from ttr_segmentation.engine.native import kernel
@@ -65,12 +66,11 @@ class NativeExecutor:
 
     def read(self, rows: NDArray[np.int32]) -> NDArray[np.float32]:
         output = self._program.output
-        table = self._tables[output].view(self._like.dtype).reshape(-1, LANES)
-        vectors = padded(output.channels) // LANES
-        values = table[: len(table) // vectors * vectors].reshape(-1, vectors * LANES).take(rows, 0)
-        if values.dtype != np.float32:
-            values = np.left_shift(values, 16, dtype=np.uint32).view(np.float32)
-        return values[..., : output.channels]
+        values, table = np.empty((*rows.shape, output.channels), np.float32), self._tables[output]
+        words = values.view(np.uint32).reshape(-1, output.channels)
+        stored = table.view(np.uint32 if self._like.dtype == np.float32 else np.uint16)
+        _widen(stored, padded(output.channels), rows.ravel(), words)
+        return values
 
     def _pitch(self, value: Value) -> int:
         channels = 4 if value is self._program.source else padded(value.channels)
@@ -156,3 +156,15 @@ class NativeExecutor:
             if activation.ramp:
                 op["slope"], op["offset"], op["low"], op["high"] = activation.ramp
                 op["activation"] = kernel.CLAMP if activation.ramp[:2] == (1, 0) else kernel.RAMP
+
+
+@compiling.kernel
+def _widen(
+    table: NDArray[Any], pitch: int, rows: NDArray[np.int32], out: NDArray[np.uint32]
+) -> None:
+    """To the bits of float32, whose upper half is a bfloat16."""
+    shift, channels = np.uint32(32 - 8 * table.itemsize), np.uintp(out.shape[1])
+    for index in range(len(rows)):
+        start = np.uintp(rows[index] * pitch)
+        for channel in range(channels):
+            out[index, channel] = np.uint32(table[start + channel]) << shift

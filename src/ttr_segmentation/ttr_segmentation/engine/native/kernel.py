@@ -143,6 +143,11 @@ def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> 
                 block = blocks.accumulate_channelwise(block, rows, weights, like)
             else:
                 block = blocks.maximum(block, rows, like)
+        elif kind == Kind.CONVOLUTION and words == 2:  # the picture itself: too short to loop over
+            places = _each(_place, window, indices)
+            for tap in range(tap_count):
+                rows = _each(_tap, (address, pitch, taps[tap] * spacing), places)
+                block = _convolve(block, rows, weights + tap * 2 * advance, 2, vectors, like)
         elif kind == Kind.CONVOLUTION:
             places = _each(_place, window, indices)
             for tap in range(tap_count):
@@ -210,20 +215,13 @@ def _normalise(op: Any, pixels: int, tile: int, like: Any) -> None:
     for y in range(top, min(top + op.tile_side, op.height)):
         rows = pointer(op.map + 4 * y * op.map_pitch, _INT)
         for x in range(left, right):
+            at = 3 * (y * width + x)
+            red, green, blue = np.intp(image[at]), np.intp(image[at + 1]), np.intp(image[at + 2])
             if is_halved:
                 at, below = 3 * ((y & ~1) * width + (x & ~1)), 3 * width
                 red = _mean_of_four(image, at, below)
-                green, blue = (
-                    _mean_of_four(image, at + 1, below),
-                    _mean_of_four(image, at + 2, below),
-                )
-            else:
-                at = 3 * (y * width + x)
-                red, green, blue = (
-                    np.intp(image[at]),
-                    np.intp(image[at + 1]),
-                    np.intp(image[at + 2]),
-                )
+                green = _mean_of_four(image, at + 1, below)
+                blue = _mean_of_four(image, at + 2, below)
             out = pointer(address + rows[x] * pitch, like)
             out[0], out[1], out[2], out[3] = table[red], table[256 + green], table[512 + blue], 0
 
