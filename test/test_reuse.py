@@ -130,7 +130,7 @@ def test_carrying_alone_neither_drifts_nor_needs_a_dense_pass(right, turn, zoom)
 
 def test_reuse_returns_after_a_run_of_cuts_and_every_frame_is_right():
     cuts = [with_ponds(ground(512, 384, n) // (1 + n % 2), seed=n) for n in range(11)]
-    frames = cuts + [look(14 * n, 0) for n in range(14)]
+    frames = cuts + [look(14 * n, 0) for n in range(20)]
     results = play(segmenter(), frames)
     assert all(iou(r.mask == WATER, is_blue(f)) > 0.9 for r, f in zip(results, frames, strict=True))
     assert [r.active_fraction for r in results[:12]] == [1] * 12

@@ -1,5 +1,6 @@
 """Homographies on pixel coordinates, with (0, 0) at the centre of the top left pixel."""
 
+import functools
 from typing import Any
 
 import cv2
@@ -27,7 +28,13 @@ def resizing(x: float, y: float) -> Homography:
 
 def rescaled(homography: Homography, x: float, y: float) -> Homography:
     """The same motion between pictures resized by the factors `x` and `y`."""
-    return resizing(x, y) @ homography @ resizing(1 / x, 1 / y)
+    there, back = _resizings(x, y)
+    return there @ homography @ back
+
+
+@functools.lru_cache(maxsize=16)
+def _resizings(x: float, y: float) -> tuple[Homography, Homography]:
+    return resizing(x, y), resizing(1 / x, 1 / y)
 
 
 def project(homography: Homography, points: Points) -> Points:

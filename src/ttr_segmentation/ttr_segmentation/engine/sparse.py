@@ -85,7 +85,7 @@ class DenseEngine:
     def logits(self, image: Image) -> NDArray[np.float32]:
         if not self._engine or self._engine.size != size_of(image):
             self._engine = SparseEngine(
-                self._program, size=size_of(image), tile_px=128, caches=False
+                self._program, size=size_of(image), tile_px=256, caches=False
             )
         self._engine.run(image)
         return self._engine.logits()

@@ -23,7 +23,7 @@ RIM_PX = 3
 """New ground this near the picture's edge, under one cell of logits, takes the class beside it."""
 
 _MARGIN_PX = 48
-_MAX_DISTORTION = 0.08  # of half the picture's diagonal: a zoom of 8%, or a turn of 5 degrees
+_MAX_DISTORTION = 0.06  # of half the picture's diagonal: a zoom of 6%, or a turn of 3 degrees
 _NOTE_PX = 8
 _RED, _FRAME, _TIME, _DOUBT, _DEPTH, _NOTES = 0, 3, 4, 5, 6, 7
 """What a cell was computed from and when, its doubt, and how far it then was from the edge."""
@@ -79,7 +79,7 @@ class Canvas:
     def paste(self, tiles: Grid, mask: Mask, leads: Scores, thumbnail: Image) -> None:
         """Take these tiles of a picture's ids, with the `Decoder`'s leads and the pixels."""
         to_picture, side = inverse(self._from_picture), self._tile_px
-        _paste_ids(self._ids, self._from_picture, to_picture, tiles, side, mask)
+        _paste_ids(self._ids, self._from_picture, tiles, side, mask)
         _paste_notes(self._notes, to_picture, tiles, side, leads, thumbnail, self._now)
 
     def _lay(self, from_picture: Homography) -> None:
@@ -109,18 +109,34 @@ def _displacement(from_picture: Homography, width: int, height: int) -> tuple[fl
     return right, down, max(np.abs(shifts[0] - right).max(), np.abs(shifts[1] - down).max())
 
 
+@njit(forceinline=True)
+def _square(ids: Mask, from_picture: Homography, top: int, left: int) -> int:
+    """Where a square of 8 pixels starts. The canvas bends too little to do more than move it."""
+    x, y = carried(from_picture, left + 3.5, top + 3.5)
+    u, v = min(max(0, int(x - 3)), ids.shape[1] - 9), min(max(0, int(y - 3)), len(ids) - 9)
+    return v * ids.shape[1] + u
+
+
+@njit(forceinline=True)
+def _copy_eight(target: Mask, to: int, source: Mask, start: int) -> None:
+    """All are read before any is written, so that they go as one word."""
+
+    def at(step: int) -> Any:
+        return source[np.uintp(start + step)]
+
+    eight = at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)
+    for step in range(8):
+        target[np.uintp(to + step)] = eight[step]
+
+
 @compiling.kernel
 def _warp(ids: Mask, from_picture: Homography, mask: Mask) -> None:
-    """Squares of 8 pixels move as one. The canvas is never bent enough for that to show."""
     source, target, pitch, width = ids.reshape(-1), mask.reshape(-1), ids.shape[1], mask.shape[1]
     for top in range(0, len(mask), 8):
         for left in range(0, width, 8):
-            x, y = carried(from_picture, left + 3.5, top + 3.5)
-            u, v = min(max(0, int(x - 3)), pitch - 8), min(max(0, int(y - 3)), len(ids) - 8)
+            start = _square(ids, from_picture, top, left)
             for row in range(8):
-                start, to = np.uintp((v + row) * pitch + u), np.uintp((top + row) * width + left)
-                for column in range(np.uintp(8)):
-                    target[to + column] = source[start + column]
+                _copy_eight(target, (top + row) * width + left, source, start + row * pitch)
 
 
 @compiling.kernel
@@ -131,43 +147,34 @@ def _fill_rim(mask: Mask, side: int) -> Grid:
     for y in range(height):
         line, inner = mask[y], mask[min(max(y, RIM_PX), height - 1 - RIM_PX)]
         most = np.uint8(0)
-        for x in range(width):
-            most = max(most, line[x])
-        if most == UNKNOWN:
-            for x in range(width):
-                if line[x] == UNKNOWN:
-                    line[x] = inner[min(max(x, RIM_PX), width - 1 - RIM_PX)]
-                    is_new[y // side, x // side] |= line[x] == UNKNOWN
+        for x in range(RIM_PX, width - RIM_PX):
+            most = max(most, line[np.uintp(x)])
+        for x in range(width if most == UNKNOWN else 2 * RIM_PX):
+            at = x if most == UNKNOWN or x < RIM_PX else width - 2 * RIM_PX + x
+            if line[at] == UNKNOWN:
+                line[at] = inner[min(max(at, RIM_PX), width - 1 - RIM_PX)]
+                is_new[y // side, at // side] |= line[at] == UNKNOWN
     return is_new
 
 
 @compiling.kernel
-def _paste_ids(
-    ids: Mask, from_picture: Homography, to_picture: Homography, tiles: Grid, side: int, mask: Mask
-) -> None:
-    for row, column in zip(*np.nonzero(tiles)):  # noqa: B905, as Numba has no strict
-        tile = mask[row * side : (row + 1) * side, column * side : (column + 1) * side]
-        (height, width), top, left = tile.shape, row * side - 0.5, column * side - 0.5
-        low_x = low_y = np.inf
-        high_x = high_y = -np.inf
-        for corner in range(4):
-            x, y = carried(from_picture, left + corner % 2 * width, top + corner // 2 * height)
-            low_x, high_x, low_y, high_y = (
-                min(low_x, x),
-                max(high_x, x),
-                min(low_y, y),
-                max(high_y, y),
-            )
-        first, stop = max(0, math.ceil(low_x)), min(ids.shape[1], math.floor(high_x) + 1)
-        for v in range(max(0, math.ceil(low_y)), min(len(ids), math.floor(high_y) + 1)):
-            (x, y), end = carried(to_picture, first, v), carried(to_picture, stop, v)
-            dx, dy = (end[0] - x) / max(1, stop - first), (end[1] - y) / max(1, stop - first)
-            for u in range(first, stop):
-                # A little beyond the tile, so that rounding leaves no crack between two of them.
-                if -0.1 <= x - left < width + 0.1 and -0.1 <= y - top < height + 0.1:
-                    down, along = min(int(y - top), height - 1), min(int(x - left), width - 1)
-                    ids[np.uintp(v), np.uintp(u)] = tile[np.uintp(down), np.uintp(along)]
-                x, y = x + dx, y + dy
+def _paste_ids(ids: Mask, from_picture: Homography, tiles: Grid, side: int, mask: Mask) -> None:
+    """Each square brings a ninth row and column, which close any crack before the next square."""
+    source, target, pitch, (height, width) = (
+        mask.reshape(-1),
+        ids.reshape(-1),
+        ids.shape[1],
+        mask.shape,
+    )
+    for top in range(0, height, 8):
+        active = tiles[top // side]
+        for column in np.flatnonzero(active):
+            for left in range(column * side, min(width, (column + 1) * side), 8):
+                to, ninth = _square(ids, from_picture, top, left), min(8, width - 1 - left)
+                for row in range(9):
+                    start = min(top + row, height - 1) * width + left
+                    _copy_eight(target, to + row * pitch, source, start)
+                    target[to + row * pitch + 8] = source[start + ninth]
 
 
 @njit(forceinline=True)

@@ -15,7 +15,7 @@ _INLIER_PX = 0.7
 _MIN_SPREAD = 0.3  # of the picture: points closer together cannot tell perspective
 _MAX_JUMP = 0.35  # of the picture's longer side, in one frame
 _MOST_CHAINED = np.array([[16, 16, 1e5], [16, 16, 1e5], [1, 1, 16]])
-_RETRY_FRAMES = 8
+_RETRY_FRAMES = 16
 _STILL_SIMILARITY, _CUT_SIMILARITY, _CUT_SHARE = 0.995, 0.95, 0.5
 
 

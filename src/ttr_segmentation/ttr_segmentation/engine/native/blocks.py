@@ -165,18 +165,44 @@ def accumulate(_: Any, block: Any, rows: Any, offset: Any, weights: Any, like: A
 
 @_instruction
 def accumulate_channelwise(_: Any, block: Any, rows: Any, weights: Any, like: Any) -> Any:
-    """Add each cell's row, times the float32 row at `weights`."""
+    """Add each cell's row, times a word of `weights` for each channel.
+
+    In bfloat16 two vectors of channels are read as one of pairs, and the weights' other halves are
+    zero. So one vector of sums gets the even channels and the next the odd, until `interleave`.
+    """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         code, at = _Code(builder, like), cgutils.unpack_tuple(builder, arguments[1])
-        factors = [code.read(arguments[2], _FLOATS, vector) for vector in range(block.vectors)]
-        return code.each(
-            block,
-            arguments[0],
-            lambda s, c, v: code.multiply_add(code.load(at[c], v), factors[v], s),
-        )
+        factors = [code.read(arguments[2], _WORDS, vector) for vector in range(block.vectors)]
+
+        def added(sums: Any, cell: int, vector: int) -> Any:
+            if code.is_half and vector | 1 == block.vectors:  # a last vector has no partner
+                words = builder.zext(code.read(at[cell], _HALVES, vector), _WORDS)
+            else:
+                words = code.read(at[cell], _WORDS, vector // 2 if code.is_half else vector)
+            return code.dot(words, factors[vector], sums)
+
+        return code.each(block, arguments[0], added)
 
     return block(block, rows, types.intp, like), build
+
+
+@_instruction
+def interleave(_: Any, block: Any, like: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(builder, like)
+
+        def in_order(sums: Any, cell: int, vector: int) -> Any:
+            if not code.is_half or vector | 1 == block.vectors:
+                return sums
+            first = cell * block.vectors + vector // 2 * 2
+            even, odd = (builder.extract_value(arguments[0], first + n) for n in (0, 1))
+            lanes = [(vector % 2 * LANES + n) // 2 + n % 2 * LANES for n in range(LANES)]
+            return builder.shuffle_vector(even, odd, _WORDS(lanes))
+
+        return code.each(block, arguments[0], in_order)
+
+    return block(block, like), build
 
 
 @_instruction

@@ -141,6 +141,7 @@ def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> 
                 block = _convolve(block, rows, weights, words, vectors, like)
             elif kind == Kind.CHANNELWISE:
                 block = blocks.accumulate_channelwise(block, rows, weights, like)
+                block = blocks.interleave(block, like)
             else:
                 block = blocks.maximum(block, rows, like)
         elif kind == Kind.CONVOLUTION and words == 2:  # the picture itself: too short to loop over
@@ -160,6 +161,7 @@ def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> 
             for tap in range(tap_count):
                 rows = _each(_tap, (address, pitch, taps[tap] * spacing), places)
                 block = blocks.accumulate_channelwise(block, rows, weights + tap * advance, like)
+            block = blocks.interleave(block, like)
         else:
             places = _each(_place, window, indices)
             for tap in range(tap_count):

@@ -47,22 +47,50 @@ class Packed:
             weight = torch.stack(taps, 2)
         weight = functional.pad(weight, (0, 0, 0, weight.shape[1] % 2, 0, spare))
         panels: list[tuple[int, ...]] = []
-        # The other kinds load a vector for each sum, and need more registers for that.
-        most = MOST_VECTORS if step.kind == Kind.CONVOLUTION else min(MOST_VECTORS, 3)
+        # In float32 the other kinds load a vector for each sum, and need more registers for that.
+        most = MOST_VECTORS if step.kind == Kind.CONVOLUTION or size == 2 else min(MOST_VECTORS, 3)
         for places in np.array_split(np.arange(vectors), -(-vectors // most)):
             first, width = int(places[0]) * LANES, len(places) * LANES
             own, start, stop = weight[first : first + width], first, first + width
+            own_bias = bias[first : first + width]
             if step.kind == Kind.CONVOLUTION:
                 # Of a grouped layer's inputs, a panel reads those of its own groups alone.
                 used = np.flatnonzero(own.any(2).any(0)).tolist() or [0]
                 start, stop = used[0] // 2 * 2, used[-1] // 2 * 2 + 2
                 words = own[:, start:stop].unflatten(1, (-1, 4 // size))
                 address = self._hold(words.permute(3, 1, 0, 2), self._dtype)
+            elif step.kind == Kind.CHANNELWISE and size == 2:
+                order, pairs = _in_pairs(_keeping_sums(own[:, 0]).T)
+                address, own_bias = self._hold(pairs, self._dtype), own_bias[order]
             else:
                 address = self._hold(own[:, 0].T)
-            own_bias = self._hold(bias[first : first + width])
-            panels.append((first, len(places), address, own_bias, start * size, stop * size))
+            panels.append(
+                (first, len(places), address, self._hold(own_bias), start * size, stop * size)
+            )
         return panels
+
+
+def _keeping_sums(kernels: Tensor) -> Tensor:
+    """Round (channels, taps) to bfloat16, from the largest tap down, each passing its error on.
+
+    Features are smooth and far from zero, so it is the error of a kernel's sum that shows.
+    """
+    order, owed = kernels.abs().argsort(dim=1, descending=True, stable=True), 0
+    taps = kernels.gather(1, order)
+    for tap in taps.unbind(1):
+        wanted = tap + owed
+        tap.copy_(wanted.bfloat16())
+        owed = wanted - tap
+    return kernels.scatter(1, order, taps)
+
+
+def _in_pairs(taps: Tensor) -> tuple[Tensor, Tensor]:
+    """The order in which `accumulate_channelwise` sums the channels, and its weights for them."""
+    channels = torch.arange(taps.shape[1])
+    paired = len(channels) // (2 * LANES) * 2 * LANES
+    order = torch.cat([channels[:paired].view(-1, LANES, 2).mT.flatten(), channels[paired:]])
+    halves = functional.one_hot(order % 2 * (order < paired), 2)
+    return order, taps[:, order, None] * halves
 
 
 _PACKED: weakref.WeakKeyDictionary[Program, Packed] = weakref.WeakKeyDictionary()
