@@ -50,10 +50,12 @@
     model: default
     reuse: auto
     tau: 0.99
+    budget_ms: 0.0
     max_age_frames: 30
     max_age_s: 2.0
     max_wait_frames: 2
-    tile_px: 64
+    tile_px: 32
+    segblocks: 0.0
     device: auto
     precision: auto
     autostart: true
@@ -63,10 +65,12 @@
     model: default
     reuse: auto
     tau: 0.99
+    budget_ms: 0.0
     max_age_frames: 30
     max_age_s: 2.0
     max_wait_frames: 2
-    tile_px: 64
+    tile_px: 32
+    segblocks: 0.0
     device: auto
     precision: auto
     task: map

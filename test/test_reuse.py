@@ -1,5 +1,8 @@
 """The segmenter on scenes whose right masks are known."""
 
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from hypothesis import strategies as st
 from floodscout import InputError, Segmenter, SegmenterSettings
 from floodscout_core.classes import UNKNOWN
 from floodscout_core.geometry import corners, project
-from scenes import BLUE, GRASS, WATER, blue_is_water, ground, iou, is_blue, with_ponds
+from scenes import BLUE, GRASS, ROOT, WATER, blue_is_water, ground, iou, is_blue, with_ponds
 from ttr_segmentation.reuse.budget import Budget
 from ttr_segmentation.reuse.motion import MotionChain
 from ttr_segmentation.reuse.strategy import Tiling
@@ -188,6 +191,34 @@ def test_an_unreachable_budget_lowers_tau_says_so_and_keeps_the_bounds():
     subject.adjust(budget_ms=60_000.0)
     last = [subject.segment(frames[-1], 1.5 + n / 30) for n in range(41)][-1]
     assert (last.warning, last.tiling.tau) == ("", 0.99)
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper", "off"])
+def test_nothing_is_compiled_after_the_warm_up(reuse):
+    program = f"""
+import gc, test_reuse as t
+subject = t.segmenter(reuse="{reuse}", tau=1.0)
+subject.warm_up()
+subject.adjust(tau=0.99)
+frames = [t.look(9 * n, 0, n) for n in range(12)] + [t.LAND] * 40 + [0 * t.LAND]
+def count():
+    return sum(len(o.signatures) for o in gc.get_objects() if type(o).__name__ == "CPUDispatcher")
+before = count()
+t.play(subject, frames), subject.segment(t.LAND)
+assert count() == before > 0
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT / "test", check=True)
+
+
+def test_an_event_is_computed_with_its_surroundings_and_surf_is_not():
+    frames = [LAND.copy() for _ in range(20)]
+    for index, frame in enumerate(frames):
+        frame[160:192, 224:256] = (100, 100 + 50 * (index % 2), 60)
+    frames[-1][290:350, 400:460] = BLUE
+    *_, surf, event = play(segmenter(**FOR_EVER), frames)
+    around = [(dx, dy) for dx in (-70, 70) for dy in (-50, 50)]
+    assert all(recomputed(event, 430 + dx, 320 + dy) for dx, dy in around)
+    assert not all(recomputed(surf, 240 + dx, 176 + 1.4 * dy) for dx, dy in around)
 
 
 def test_a_long_pan_scrolls_without_a_dense_pass(default_model):

@@ -122,17 +122,22 @@ class Segmenter:
 
         Without the frames' width and height, it only compiles.
         """
-        reset_count = self._motion.reset_count
-        rng, (width, height) = np.random.default_rng(0), size or (128, 128)
-        texture = cv2.resize(rng.integers(0, 256, (40, 40, 3), np.uint8), (width, height))
-        changed = texture.copy()
-        changed[: height // 8, : width // 8] = 255
+        settings, reset_count = self._settings, self._motion.reset_count
+        noise = np.random.default_rng(0).integers(0, 256, (40, 40, 3), np.uint8)
+        scene = cv2.resize(noise, size or (256, 192))
+        changed = scene.copy()
+        changed[:32, :32] = 255
         self.reset()
-        # A first frame, a cut, and with that behind it a whole pass and a pass over a few tiles.
-        for index, image in enumerate((255 - texture, texture, texture, changed)):
-            self.segment(image, index * self._settings.max_age_s / 100)
-        self._motion.reset_count, self._budget = reset_count, Budget()
-        self.reset()
+        self.adjust(**SegmenterSettings().live_values())
+        try:
+            # A first frame, a cut, a whole pass that fills the caches, calm, and an event.
+            frames = 255 - scene, scene, scene, scene, changed
+            for index, image in enumerate(frames[1:3] if settings.reuse == "off" else frames):
+                self.segment(image, index / 30)
+        finally:
+            self._settings, self._budget = settings, Budget()
+            self._motion.reset_count = reset_count
+            self.reset()
 
     def reset(self) -> None:
         """Reuse nothing from the frames so far."""

@@ -28,6 +28,7 @@ class BenchPlan(Settings):
         1000, "At most this many photos of each dataset, evenly spread.", bounds=(1, 100_000)
     )
     frames: int = option(40, "Frames over each photo, and rounds of the engine.", bounds=(2, 1000))
+    rivals: bool = option(True, "Off, flights and events have our dense pass and auto alone.")
     seeds: int = option(5, "Sorties with acknowledgements, and as many without.", bounds=(1, 100))
 
     @property

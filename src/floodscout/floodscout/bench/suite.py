@@ -72,7 +72,7 @@ def run_benchmark(
         report["engine"] = list(_engines(model, settings, rounds=plan.frames))
     if not (footage or photos):
         return report, {}
-    parts = _Parts(settings, model, report, frames=plan.frames)
+    parts = _Parts(settings, model, report, plan)
     chosen = {name: plan.spread(every) for name, every in photos.items()}
     for name, measure in (("clips", parts.clips), ("budget", parts.budget), ("sizes", parts.sizes)):
         if footage and plan.covers(name):
@@ -106,12 +106,17 @@ class _Parts:
         settings: SegmenterSettings,
         model: Model,
         report: dict[str, list[Row]],
-        *,
-        frames: int,
+        plan: BenchPlan,
     ) -> None:
-        self._settings, self._model, self._report, self._frames = settings, model, report, frames
+        self._settings, self._model, self._report, self._frames = (
+            settings,
+            model,
+            report,
+            plan.frames,
+        )
         self._lineup = lineup = Lineup(settings, model)
-        self._methods = {DENSE: lineup.dense[DENSE]} | lineup.cheap
+        self._methods = {DENSE: lineup.dense[DENSE]}
+        self._methods |= lineup.cheap if plan.rivals else {AUTO: lineup.cheap[AUTO]}
         self.pictures: dict[str, Callable[[], bytes]] = {}
 
     def clips(self, footage: list[Footage]) -> None:

@@ -7,14 +7,14 @@ import numpy as np
 from ttr_segmentation.reuse.strategy import Tiling
 
 TOLERANCE = 1.1
-_RECENT_FRAMES, _QUANTILE, _MOST_MISSES = 40, 0.93, 4
+_RECENT_FRAMES, _QUANTILE, _MOST_MISSES = 40, 0.96, 4
 _SHARE_OF_ANY_PASS = 0.1
 """Roughly what a pass costs before its first tile. An error in it only slows the settling."""
 _FIRST_SHARE = 0.1
 
 
 class Budget:
-    """Plans by the dearest recent passes, so it backs off in a few frames and recovers in forty."""
+    """Plans by the dearest recent passes, so it backs off in two frames and recovers in forty."""
 
     def __init__(self) -> None:
         self._overheads_ms: deque[float] = deque(maxlen=_RECENT_FRAMES)

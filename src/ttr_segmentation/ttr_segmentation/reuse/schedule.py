@@ -34,17 +34,15 @@ _LEAST_DOUBT, _SHARED_DOUBT = 0.002, 0.3
 _FRAMES_PER_RADIAN, _URGENCY_WORTH = 100.0, 0.3
 
 # Any one of these calls for the window. They are for a tau of 0.99, and go with its angle.
-_DOUBTFUL_CHANGE_RAD, _FLIPPED_SHARE, _TRAVEL_PX = 0.0125, 0.016, 7.0
+_DOUBTFUL_CHANGE_RAD, _FLIPPED_SHARE, _TRAVEL_PX = 0.011, 0.014, 6.0
 # The window grows while the need for it stays above this, and otherwise shrinks.
-_STEADY_NEED, _STRETCH_GAIN, _LEAST_STRETCH, _MOST_STRETCH = 1.7, 0.3, 0.6, 1.2
+_STEADY_NEED, _STRETCH_GAIN, _LEAST_STRETCH, _MOST_STRETCH = 2.0, 0.1, 0.6, 1.2
 
 
 class Pace(NamedTuple):
     window_share: float
     rest_frames: int
     """After each window."""
-    patience: float
-    """The factor on what calls for a window."""
 
 
 def pace_of(program: Program) -> Pace:
@@ -52,9 +50,7 @@ def pace_of(program: Program) -> Pace:
 
     It goes by the network's shape and not by a clock, so that a replay gives the same masks.
     """
-    return (
-        Pace(0.36, 2, 1.6) if program.products_per_px > _LARGE_PRODUCTS_PER_PX else Pace(0.25, 0, 1)
-    )
+    return Pace(0.42, 2) if program.products_per_px > _LARGE_PRODUCTS_PER_PX else Pace(0.25, 0)
 
 
 class Schedule:
@@ -97,9 +93,10 @@ class Schedule:
             forced |= events
         waited = (self._waits > most_wait) & ~forced
         if frame.affordable_share is None:
+            area = max(1, self._pace.window_share * self._stretch * count)
             is_resting = self._rested_frames <= min(self._pace.rest_frames, MAX_WAIT_S // step_s)
-            area = self._pace.window_share * self._stretch * count
-            area = 0 if is_resting or events is not None else max(area, 1)
+            if is_resting or events is not None:
+                area = 0
         else:
             room = max(0, int(frame.affordable_share * count) - np.count_nonzero(forced))
             if np.count_nonzero(waited) > room:
@@ -110,12 +107,14 @@ class Schedule:
         active = forced | waited
         if area:
             frames = _WINDOWS_TO_COVER * count / area * (1 + self._pace.rest_frames)
-            urgency = np.maximum(1 - frames_left / min(frames, settings.max_age_frames / 2), 0)
+            urgency = np.maximum(1 - frames_left / min(frames, settings.max_age_frames / 3), 0)
             urgency += np.minimum(self._waits / (1 + most_wait), 1)
             window, need = self._window(survey, ages, urgency, area=area, speed_px=speed_px)
-            need /= self._pace.patience * math.sqrt(max(1 - settings.tau, 1e-9) / 0.01)
+            need /= math.sqrt(max(1 - settings.tau, 1e-9) / 0.01)
             stretch = self._stretch * (need / _STEADY_NEED) ** _STRETCH_GAIN
             self._stretch = min(max(stretch, _LEAST_STRETCH), _MOST_STRETCH)
+            if need < 1 and urgency.any():
+                window = _richest_window(urgency + ages / settings.max_age_frames, area)
             if need >= 1 or urgency.any():
                 active[window], self._rested_frames = True, 0
         if frame.affordable_share is None and np.count_nonzero(active) > _WHOLE_SHARE * count:
@@ -129,19 +128,24 @@ class Schedule:
     def _window(
         self, survey: Survey, ages: Scores, urgency: Scores, *, area: float, speed_px: float
     ) -> tuple[tuple[slice, slice], float]:
-        """The best one of the picture's shape, and the need for it: 1 is enough."""
-        (most_rows, most_columns), doubt = ages.shape, survey.doubt
-        rows = min(math.ceil(most_rows * math.sqrt(area / ages.size)), most_rows, int(area))
-        columns = min(int(area / rows), most_columns)
+        """The best one, and the need for it: 1 is enough."""
+        doubt = survey.doubt
         angles = np.sqrt(1 - survey.similarity)
         worth = doubt + (_SHARED_DOUBT * float(doubt.mean()) + _LEAST_DOUBT)
         worth *= ages + _FRAMES_PER_RADIAN * angles
-        top, left = _richest(worth / worth.max() + _URGENCY_WORTH * urgency, rows, columns)
-        at = np.s_[top : top + rows, left : left + columns]
-        angle = (doubt[at] * angles[at]).sum() / (doubt[at].sum() + _LEAST_DOUBT * rows * columns)
+        at = _richest_window(worth / worth.max() + _URGENCY_WORTH * urgency, area)
+        angle = (doubt[at] * angles[at]).sum() / (doubt[at].sum() + _LEAST_DOUBT * area)
         travel_px = speed_px * float(ages[at].mean())
         needs = angle / _DOUBTFUL_CHANGE_RAD, self.flipped_share / _FLIPPED_SHARE
         return at, max(*needs, travel_px / _TRAVEL_PX)
+
+
+def _richest_window(worth: Scores, area: float) -> tuple[slice, slice]:
+    """Of about the picture's shape, and of at most that many tiles."""
+    rows = min(math.ceil(len(worth) * math.sqrt(area / worth.size)), len(worth), int(area))
+    columns = min(int(area / rows), worth.shape[1])
+    top, left = _richest(worth, rows, columns)
+    return np.s_[top : top + rows, left : left + columns]
 
 
 @compiling.kernel
