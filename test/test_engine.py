@@ -14,7 +14,9 @@ from torch import nn
 from torch.nn import functional
 
 from floodscout_core.errors import InputError
+from scenes import ROOT
 from ttr_segmentation.engine import sparse
+from ttr_segmentation.engine.addresses import AddressBook, Level
 from ttr_segmentation.engine.convert import UnsupportedLayerError, convert
 from ttr_segmentation.engine.sparse import DenseEngine, SparseEngine
 from ttr_segmentation.network import Network
@@ -279,6 +281,62 @@ def test_logits_depend_neither_on_threads_nor_on_other_engines_at_work():
             assert all((logits == alone).all() for logits in pool.map(play, (2, 3, 8)))
     finally:
         torch.set_num_threads(threads)
+
+
+class InPlace(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.relu = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 3, 1, 1), nn.ReLU(True)
+
+    def forward(self, x):
+        y = self.a(x)
+        z = self.b(self.relu(y)) + y
+        functional.relu6(z, inplace=True)
+        w = z
+        w += self.b(z)
+        return w * z
+
+
+def test_what_is_changed_in_place_changes_for_all_its_readers():
+    network, image = InPlace(), picture(0, 8, 8)
+    assert_same(DenseEngine(convert(network)).logits(image), plain(network, image))
+
+
+@pytest.mark.parametrize("step", ["list_cells", "rewind", "submit"])
+def test_an_interrupted_pass_spoils_no_later_one(step, monkeypatch):
+    (network, program), image = build("unusual"), picture(0, 64, 64)
+    engine = SparseEngine(program, size=(64, 64), tile_px=32)
+    engine.run(picture(1, 64, 64))
+    engine.run(image, engine.scroll(0, 9))
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    owner = {"list_cells": AddressBook, "rewind": Level, "submit": ThreadPoolExecutor}[step]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(torch, "get_num_threads", lambda: 8)
+        patch.setattr(owner, step, interrupt)
+        engine.run(picture(2, 64, 64))
+    engine.run(image)
+    assert_same(engine.logits(), plain(network, image))
+
+
+def test_an_engine_holds_addresses_and_so_is_not_copied():
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(SparseEngine(build("unusual")[1], size=(64, 64), tile_px=32))
+
+
+def test_a_thread_can_go_on_after_the_main_one_has_ended():
+    program = """
+import threading, time, test_engine as t
+engine = t.DenseEngine(t.build("unusual")[1])
+def late():
+    time.sleep(0.3)
+    print(engine.logits(t.picture(0, 64, 64)).shape)
+threading.Thread(target=late).start()
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT / "test", capture_output=True)
+    assert b"(16, 16, 3)" in done.stdout, done.stderr
 
 
 class Mean(nn.Module):

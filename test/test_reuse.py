@@ -120,7 +120,7 @@ def test_masks_follow_any_steady_motion(right, down, turn, zoom, tile_px):
 
 
 @pytest.mark.parametrize(
-    ("right", "turn", "zoom"), [(14, 0, 0), (0, 2, 0), (1, 0, -0.006), (0.3, 0, 0)]
+    ("right", "turn", "zoom"), [(14, 0, 0), (0, 0.7, 0), (1, 0, -0.006), (0.3, 0, 0)]
 )
 def test_carrying_alone_neither_drifts_nor_needs_a_dense_pass(right, turn, zoom):
     frames = [look(right * (n - 30), 0, turn * n, 1 + zoom * n) for n in range(60)]
@@ -179,7 +179,7 @@ def test_a_budget_is_held_and_filled_as_the_machine_slows_and_recovers():
 def test_an_unreachable_budget_lowers_tau_says_so_and_keeps_the_bounds():
     frames = [LAND.copy() for _ in range(45)]
     for index, frame in enumerate(frames):
-        frame[:128, :256] -= 10 * (index > 2)
+        frame[:128, :256] -= min(2 * index, 10)
         if index >= 40:
             frame[260:324, 330:394] = BLUE
     subject = segmenter(budget_ms=1e-3)

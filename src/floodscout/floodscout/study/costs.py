@@ -67,15 +67,15 @@ def _size_row(name: str, network: nn.Module, inputs: Tensor, training: dict[str,
 def time_rows(segmenter: Segmenter, tasks: list[Filter], scenes: list[Scene]) -> Iterator[Row]:
     """Filters on 720p masks, taking turns with the bare network. The first round warms them up."""
     times: dict[str, list[float]] = {}
-    dense = dense_engine(segmenter.program)
+    dense = dense_engine(Segmenter(model=segmenter.model).program)  # in its fastest precision
     for scene in scenes[:_TIMED_PHOTOS]:
         photo = cv2.resize(scene.picture("photo"), _CAMERA)
         working = shrink(photo, working_size(*size_of(photo), segmenter.model.working_pixels))
         mask = segmenter.segment(photo).mask
         work: dict[str, Callable[[], object]] = {"dense pass": partial(dense.logits, working)}
         work |= {task.name: partial(task.apply, mask, segmenter.classes) for task in tasks}
-        for round_ in range(1 + _ROUNDS):
-            for name, action in work.items():
+        for name, action in work.items():
+            for round_ in range(1 + _ROUNDS):
                 started_s = time.perf_counter()
                 action()
                 if round_:

@@ -32,9 +32,12 @@ class Level:
         self.shape, self.margin = (height, width), margin
         self.padded = np.full((height + 2 * margin, width + 2 * margin), PADDING, np.int32)
         self.addresses = self.padded[margin : margin + height, margin : margin + width]
-        self.addresses[:] = np.arange(height * width).reshape(height, width)
         self.cells = np.zeros((height * width, CELL_FIELDS), np.int32)
         self.count = 0
+        self.rewind()
+
+    def rewind(self) -> None:
+        self.addresses[:] = np.arange(self.addresses.size, dtype=np.int32).reshape(self.shape)
         self.scrolled = 0, 0
 
 
@@ -66,7 +69,7 @@ class AddressBook:
             self._halvable[: size[1] // tile_px, : size[0] // tile_px] = True
         self.is_whole = False
         """The pass covers the picture at full resolution, with rows in reading order."""
-        self._moved_px = 0.0, 0.0
+        self._moved_px, self._has_scrolled = (0.0, 0.0), False
 
     def begin(self, active: Grid, halved: Grid | None = None) -> None:
         """List the cells of a pass, tile after tile. `halved` tiles go at half resolution.
@@ -76,13 +79,11 @@ class AddressBook:
         if active.shape != self.grid:
             raise ValueError(f"the grid has {self.grid} tiles, not {active.shape}")
         if active.all():
-            self.scroll(-self._moved_px[0], -self._moved_px[1])
-        was_whole, self.is_whole = (
-            self.is_whole,
-            bool(active.all() and (halved is None or not halved.any())),
-        )
-        if was_whole and self.is_whole:
+            self._rewind()
+        is_whole = bool(active.all() and (halved is None or not halved.any()))
+        if is_whole and self.is_whole:
             return
+        self.is_whole = False  # until the lists are, since this can be interrupted
         self._spacings = active.astype(np.uint8)
         if halved is not None:
             self._spacings[active & halved & self._halvable] = 2
@@ -91,6 +92,15 @@ class AddressBook:
         self.tiles.cells[:count, SPACING] = self._spacings[active]
         for stride in self._listed:
             self.list_cells(stride)
+        self.is_whole = is_whole
+
+    def _rewind(self) -> None:
+        """A whole pass reads no cache, so rows can go back to reading order."""
+        if self._has_scrolled:
+            self.is_whole = False
+            for level in self.levels.values():
+                level.rewind()
+            self._moved_px, self._has_scrolled = (0.0, 0.0), False
 
     def list_cells(self, stride: int) -> NDArray[np.int32]:
         """`begin` does so for the strides at which the program computes."""
@@ -105,6 +115,7 @@ class AddressBook:
         What leaves at one edge comes back at the other. Returns the tiles that it reaches, which
         the next pass must compute.
         """
+        self._has_scrolled = True
         self._moved_px = self._moved_px[0] + down_px, self._moved_px[1] + right_px
         stale = np.zeros(self.grid, bool)
         for stride, level in self.levels.items():

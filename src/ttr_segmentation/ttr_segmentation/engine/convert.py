@@ -37,7 +37,10 @@ _ACTIVATIONS: dict[object, Activation] = {
     for key in (function, *others)
 }
 _IDENTITIES = (nn.Identity, nn.Dropout, nn.Dropout2d, "contiguous")
-_SUMS, _PRODUCTS = (operator.add, torch.add), (operator.mul, torch.mul)
+_SUMS, _PRODUCTS = (
+    (operator.add, operator.iadd, torch.add),
+    (operator.mul, operator.imul, torch.mul),
+)
 
 
 class UnsupportedLayerError(InputError):
@@ -69,7 +72,20 @@ def convert(
     )
 
 
+class _Proxy(fx.Proxy):
+    """torch's own records `x += y` as a new value, which `x`'s other names would not see."""
+
+    def __iadd__(self, other: Any) -> Any:
+        return self.tracer.create_proxy("call_function", operator.iadd, (self, other), {})
+
+    def __imul__(self, other: Any) -> Any:
+        return self.tracer.create_proxy("call_function", operator.imul, (self, other), {})
+
+
 class _Tracer(fx.Tracer):
+    def proxy(self, node: fx.Node) -> fx.Proxy:
+        return _Proxy(node, self)
+
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
         known = isinstance(m, nn.Conv2d | nn.BatchNorm2d | nn.MaxPool2d | nn.AvgPool2d)
         return known or super().is_leaf_module(m, module_qualified_name)
@@ -106,12 +122,19 @@ class _Builder:
             self._name, self._kind = str(node.target), type(module).__name__
             self._require(len(inputs) == 1)
             value = self._add_module(module, inputs[0])
+            in_place = type(module) in _ACTIVATIONS and getattr(module, "inplace", False)
         else:
             self._name = next(reversed(node.meta.get("nn_module_stack", {node.name: None})))
             self._kind = getattr(node.target, "__name__", str(node.target))
             value = self._add_function(node, inputs)
+            in_place = node.target in (operator.iadd, operator.imul) or node.kwargs.get("inplace")
+        is_shared = len(node.users) > 1
+        if in_place and value is not inputs[0]:
+            self._require(inputs[0] is not self.source, "it changes the picture")
+            for alias in [alias for alias, old in self._values.items() if old is inputs[0]]:
+                self._values[alias], is_shared = value, is_shared or len(alias.users) > 1
         self._values[node] = value
-        if len(node.users) > 1:
+        if is_shared:
             self._open.pop(value, None)
 
     def _require(self, condition: object, reason: str = "it is not known to be local") -> None:

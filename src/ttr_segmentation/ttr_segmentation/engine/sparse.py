@@ -57,6 +57,7 @@ class SparseEngine:
             raise ValueError("there are no cached features for the other tiles")
         if (self._stale & ~active).any():
             raise ValueError("tiles that a scroll reached were left out")
+        self._is_filled = False
         self._executor.run(np.ascontiguousarray(image))
         self._is_filled = True
         self._stale[:] = False
@@ -85,7 +86,7 @@ class DenseEngine:
     def logits(self, image: Image) -> NDArray[np.float32]:
         if not self._engine or self._engine.size != size_of(image):
             self._engine = SparseEngine(
-                self._program, size=size_of(image), tile_px=256, caches=False
+                self._program, size=size_of(image), tile_px=128, caches=False
             )
         self._engine.run(image)
         return self._engine.logits()

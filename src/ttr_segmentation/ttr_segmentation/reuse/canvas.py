@@ -1,6 +1,6 @@
 """Results, on a canvas that stays still over the ground while the picture moves across it.
 
-They are resampled once on the way in and once on the way out, however long they are carried.
+They are resampled on the way in and on the way out, and not from frame to frame.
 """
 
 import math

@@ -266,6 +266,13 @@ def store(_: Any, block: Any, rows: Any, like: Any) -> Any:
 
 
 @_instruction
+def size(_: Any, like: Any) -> Any:
+    return types.intp(like), lambda context, *_: context.get_constant(
+        types.intp, like.bitwidth // 8
+    )
+
+
+@_instruction
 def pointer(_: Any, address: Any, like: Any) -> Any:
     """To numbers of the type of `like`, which is here any."""
     kind = types.CPointer(types.unliteral(like))

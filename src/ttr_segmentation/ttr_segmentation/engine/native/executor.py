@@ -1,8 +1,9 @@
 """The memory and the list of operations for one program at one size."""
 
+import contextlib
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -44,6 +45,8 @@ class NativeExecutor:
             op = self._operations[1 + index]
             op["panels"], op["panel_count"] = firsts[index], self._packed.counts[index]
             self._describe(op, step)
+        # No operations: it compiles, here and not on a helper.
+        self._work(np.empty(0, np.uint8), np.empty(0, np.intp), np.empty((0, 1, 1), np.int64), 0)
 
     @property
     def memory_bytes(self) -> int:
@@ -55,14 +58,26 @@ class NativeExecutor:
                 sums.fill(0)
         threads = min(torch.get_num_threads(), _MOST_THREADS)
         counters = np.zeros((len(self._operations), threads + 1, kernel.LINE_WORDS), np.int64)
-        counts = np.array([level.count for level in self._levels], np.intp)
-        shared = self._operations, self._packed.panels, counts, image.ctypes.data, counters
+        shared = image, np.array([level.count for level in self._levels], np.intp), counters
         # A helper that comes late finds every chunk taken, and touches nothing but the counters.
-        for thread in range(1, threads):
-            last = self._helping.get(thread)
-            if not last or last.running() or last.done():
-                self._helping[thread] = _HELPERS.submit(kernel.run, *shared, thread, self._like)
-        kernel.run(*shared, 0, self._like)
+        # So once one is asked, the pass is finished here, whatever interrupts it.
+        try:
+            for thread in range(1, threads):
+                last = self._helping.get(thread)
+                if not last or last.running() or last.done():
+                    with contextlib.suppress(RuntimeError):  # the main thread has ended
+                        self._helping[thread] = _HELPERS.submit(self._work, *shared, thread)
+        finally:
+            self._work(*shared, 0)
+
+    def _work(
+        self, image: Image, counts: NDArray[np.intp], counters: NDArray[np.int64], thread: int
+    ) -> None:
+        operations, panels = self._operations[: len(counters)], self._packed.panels
+        kernel.run(operations, panels, counts, image.ctypes.data, counters, thread, self._like)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a segmenter that has run cannot be copied: make one from its settings")
 
     def read(self, rows: NDArray[np.int32]) -> NDArray[np.float32]:
         output = self._program.output

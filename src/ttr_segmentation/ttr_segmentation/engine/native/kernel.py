@@ -118,7 +118,7 @@ def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> 
     cells, taps, skipped = (
         pointer(op.cells, _INT),
         pointer(op.taps, _INT),
-        panel.first * _size(like),
+        panel.first * blocks.size(like),
     )
     source = _operand(op.source, panel.start, cells)
     other, output = _operand(op.other, skipped, cells), _operand(op.output, skipped, cells)
@@ -189,7 +189,7 @@ def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> 
 @_apart
 def _mean(op: Any, panel: Any, count: int, vectors: Any, like: Any) -> None:
     """The state has a row for the picture's sum, and one for each tile's part of it."""
-    cells, pitch = pointer(op.cells, _INT), 4 * op.output.pitch // _size(like)
+    cells, pitch = pointer(op.cells, _INT), 4 * op.output.pitch // blocks.size(like)
     source, total = _operand(op.source, panel.start, cells), op.state + 4 * panel.first
     sums = blocks.start(panel.bias, (0,), vectors)
     for index in range(count):
@@ -204,7 +204,7 @@ def _mean(op: Any, panel: Any, count: int, vectors: Any, like: Any) -> None:
             blocks.store(sums, (part,), _FLOAT)
             sums = blocks.start(panel.bias, (0,), vectors)
     mean = blocks.scale(blocks.start(total, (0,), vectors), 1 / (op.height * op.width), 0)
-    blocks.store(mean, (op.output.address + panel.first * _size(like),), like)
+    blocks.store(mean, (op.output.address + panel.first * blocks.size(like),), like)
 
 
 @_apart
@@ -212,7 +212,7 @@ def _normalise(op: Any, pixels: int, tile: int, like: Any) -> None:
     """The state is a table of each channel's 256 values. Half resolution takes means of four."""
     cells, table, image = pointer(op.cells, _INT), pointer(op.state, like), pointer(pixels, _BYTE)
     top, left = cells[tile * CELL_FIELDS + Y], cells[tile * CELL_FIELDS + X]
-    width, address, pitch = op.width, op.output.address, 4 * _size(like)
+    width, address, pitch = op.width, op.output.address, 4 * blocks.size(like)
     is_halved, right = cells[tile * CELL_FIELDS + SPACING] > 1, min(left + op.tile_side, width)
     for y in range(top, min(top + op.tile_side, op.height)):
         rows = pointer(op.map + 4 * y * op.map_pitch, _INT)
@@ -231,11 +231,6 @@ def _normalise(op: Any, pixels: int, tile: int, like: Any) -> None:
 @_inlined
 def _mean_of_four(image: Any, at: int, below: int) -> Any:
     return np.intp(image[at] + image[at + 3] + image[at + below] + image[at + below + 3] + 2) >> 2
-
-
-@_inlined
-def _size(like: Any) -> int:
-    return 4 if isinstance(like, np.float32) else 2
 
 
 @_inlined

@@ -75,7 +75,8 @@ def _keeping_sums(kernels: Tensor) -> Tensor:
 
     Features are smooth and far from zero, so it is the error of a kernel's sum that shows.
     """
-    order, owed = kernels.abs().argsort(dim=1, descending=True, stable=True), 0
+    order = kernels.abs().argsort(dim=1, descending=True, stable=True)
+    owed = torch.zeros(len(kernels))
     taps = kernels.gather(1, order)
     for tap in taps.unbind(1):
         wanted = tap + owed
