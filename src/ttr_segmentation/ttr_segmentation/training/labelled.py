@@ -103,6 +103,8 @@ class Dataset:
     split: Callable[[str], Sequence[Labelled]]
     """Lists one of `SPLITS`. It opens no picture."""
     is_nadir: bool = False
+    place: str | None = None
+    """Set where all of its pictures show one place, which is then in one split."""
 
     def items(self, split: str) -> Sequence[Labelled]:
         """`split` may also be `all`."""

@@ -48,7 +48,7 @@ class Trainer(ResumableTraining):
         self._team = team = Team()
         self.is_leader = team.rank == 0
         torch.manual_seed(recipe.seed)
-        classes = self.datasets[-1].classes
+        classes = max((each.classes for each in self.datasets), key=len)
         start = load_model(recipe.start_from) if recipe.start_from else None
         model = _adapted(start, classes) if start else self._new_model(classes)
         network = model.network
@@ -83,7 +83,8 @@ class Trainer(ResumableTraining):
                 )
             self._sampler = one_dataset(pool, list(map(load, taught)))
         for dataset in self.datasets if recipe.score_every else []:
-            dataset.check("val")
+            if dataset.place is None or dataset.split("val"):
+                dataset.check("val")
         self.resume()
         if not team.agrees_on(self.step):
             raise InputError(f"the machines differ in {out}: copy the first one's to the others")
