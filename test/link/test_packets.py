@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodscout_core.camera import Camera
-from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass
+from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass, Role
 from floodscout_core.errors import InputError
 from floodscout_core.pose import CameraAngles, Datum, Pose
 from floodscout_core.task_mask import Task
@@ -45,7 +45,7 @@ def packets_of(mask=MASK, key=b"", **facts):
 
 def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
     classes = [
-        MaskClass(name=f"clase \u00f1 {i}", color_rgb=(i, 0, 9), is_water=i == 7)
+        MaskClass(name=f"clase \u00f1 {i}", color_rgb=(i, 0, 9), role=list(Role)[i % 6])
         for i in range(255)
     ]
     description = Description(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from floodscout_core.camera import Camera
-from floodscout_core.classes import ClassTable
+from floodscout_core.classes import ClassTable, role_of_known_name
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.task_mask import Task
 from floodscout_link.wire import DroppedError
@@ -80,8 +80,16 @@ class Description:
 
     @cached_property
     def _text(self) -> bytes:
-        """As it will be read, so that a copy from the store has the same bytes: 800.0, not 800."""
-        return json.dumps(self.from_dict(self.to_dict()).to_dict(), separators=(",", ":")).encode()
+        """As it will be read, so that a copy from the store has the same bytes: 800.0, not 800.
+
+        A role that the reader gives anyway is left out. That saves a packet, and a description
+        that was stored without roles is sent again as the bytes that the ground has part of.
+        """
+        parts = self.from_dict(self.to_dict()).to_dict()
+        for entry in parts.get("classes", ()):
+            if entry["role"] == role_of_known_name(entry["name"], is_water=entry["is_water"]).value:
+                del entry["role"]
+        return json.dumps(parts, separators=(",", ":")).encode()
 
     def checked(self) -> "Description":
         """Itself, unless it is too large to send."""

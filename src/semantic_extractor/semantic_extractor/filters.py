@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.classes import DRY_ROLES, UNKNOWN, ClassTable, Role
 from floodscout_core.errors import InputError
 from floodscout_core.frame import MAX_SIDE_PX, Mask, size_of
 from floodscout_core.table_file import heading
@@ -139,5 +139,15 @@ class ClassFilter(Filter):
                 )
             first = find_class(classes, name)
             first = ids[0] if first is None else first
-            targets[ids], entries[first] = first, replace(entries[first], name=name)
+            role = _merged_role({entries[index].role for index in ids})
+            targets[ids], entries[first] = first, replace(entries[first], name=name, role=role)
         return targets, ClassTable(tuple(entries))
+
+
+def _merged_role(roles: set[Role]) -> Role:
+    """A group claims no more than each of its members does, whatever it is named."""
+    if len(roles) == 1:
+        return next(iter(roles))
+    if roles <= set(DRY_ROLES):
+        return Role.OPEN_DRY_GROUND
+    return Role.COVER if Role.COVER in roles else Role.NONE

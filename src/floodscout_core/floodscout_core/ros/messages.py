@@ -9,7 +9,7 @@ import numpy as np
 from cv_bridge import CvBridge
 
 from floodscout_core import topics
-from floodscout_core.classes import UNKNOWN, ClassTable, MaskClass
+from floodscout_core.classes import UNKNOWN, ClassTable, MaskClass, read_role
 from floodscout_core.encodings import decode_image, rows_of
 from floodscout_core.errors import InputError
 from floodscout_core.fields import Fields, class_table_fields, image_fields, task_mask_fields
@@ -76,8 +76,13 @@ def class_table_from_message(message: Any) -> ClassTable:
     classes = []
     for entry in entries:
         red, green, blue = map(int, entry.color_rgb)
-        color = red, green, blue
-        classes.append(MaskClass(name=entry.name, color_rgb=color, is_water=entry.is_water))
+        # A message cannot leave is_water out, so false says nothing beside a role.
+        is_water = (entry.is_water or None) if entry.role else entry.is_water
+        try:
+            role = read_role(entry.name, entry.role, is_water=is_water)
+        except ValueError as error:
+            raise InputError(f"in a class table, {error}: correct its publisher") from error
+        classes.append(MaskClass(name=entry.name, color_rgb=(red, green, blue), role=role))
     return ClassTable(tuple(classes))
 
 

@@ -38,6 +38,7 @@ OWN_DEFINITIONS = {
     "MaskClass": """
         uint8 id
         string name
+        string role
         bool is_water
         uint8[3] color_rgb
     """,

@@ -13,7 +13,13 @@ import PIL.ImageColor
 import PIL.ImageOps
 from numpy.typing import NDArray
 
-from floodscout_core.classes import UNKNOWN, WATER_OR_LAND, ClassTable, MaskClass
+from floodscout_core.classes import (
+    UNKNOWN,
+    WATER_OR_LAND,
+    ClassTable,
+    MaskClass,
+    role_of_known_name,
+)
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.frame import Mask
 from floodscout_core.pictures import open_picture
@@ -234,7 +240,8 @@ def read_class_file(path: Path) -> ClassLegend:
         by_colour |= {packed(rgb): index} if rgb else {}
         if index != UNKNOWN:
             shown = rgb or _some_colour(index, is_water=is_water)
-            classes.append(MaskClass(name=name, color_rgb=shown, is_water=is_water))
+            role = role_of_known_name(name, is_water=is_water)
+            classes.append(MaskClass(name=name, color_rgb=shown, role=role))
     waters = [index for index, each in enumerate(classes) if each.is_water]
     if len(classes) < 2 or len(waters) == len(classes):
         raise InputError(f"{path} needs two classes or more, with land among them: add a row")
