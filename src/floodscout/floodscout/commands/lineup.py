@@ -6,6 +6,7 @@ from pathlib import Path
 from floodscout.commands.options import add_data_option, add_options, add_split_option, read_options
 from floodscout.lineup.networks import BUDGET, NETWORKS
 from floodscout.tables import markdown_table
+from floodscout_core.errors import InputError
 from ttr_segmentation.training.recipe import Recipe
 
 
@@ -38,12 +39,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     recipe = read_options(arguments, Recipe)
     from floodscout.lineup.table import score_all, train_all
-    from ttr_segmentation.training.datasets import open_datasets
-    from ttr_segmentation.training.evaluation import Judge
+    from ttr_segmentation.training.datasets import ROADS, open_datasets
+    from ttr_segmentation.training.judge import Judge
 
     datasets = open_datasets(arguments.data, recipe.dataset)
-    classes = datasets[-1].classes
+    classes = max((dataset.classes for dataset in datasets), key=len)
     datasets += [dataset for root in arguments.score for dataset in open_datasets(root)]
+    # Where the labels show one class alone, mIoU says nothing.
+    datasets = [dataset for dataset in datasets if not dataset.place and dataset.name != ROADS]
+    if not datasets:
+        raise InputError(f"{arguments.data} has only dry places: add photos with masks")
     for dataset in datasets:
         Judge(dataset, classes)
         dataset.check(arguments.split)

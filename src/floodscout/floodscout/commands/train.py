@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from floodscout.commands.options import add_data_option, add_options, read_options
-from floodscout.tables import markdown_table
 from ttr_segmentation.training.recipe import Recipe
 
 
@@ -19,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser, **schema: Any) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     recipe = read_options(arguments, Recipe)
+    from floodscout.scoreboard import score_tables
     from floodscout_core.sheet import Sheet
     from ttr_segmentation.training.evaluation import WORST_CASES, evaluate
     from ttr_segmentation.training.trainer import Trainer
@@ -29,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> None:
         return
     if recipe.score_every:
         sheet, scores = Sheet(WORST_CASES), trainer.curves.scores
-        print(markdown_table(evaluate(trainer.segmenter(), trainer.datasets, "val", sheet)))
+        print(score_tables(evaluate(trainer.segmenter(), trainer.datasets, "val", sheet)))
         sheet.write(arguments.out / "worst.jpg")
         if scores:
             print(f"The score on val went from {scores[0]:.3f} to {scores[-1]:.3f}.")

@@ -13,7 +13,7 @@ from floodscout.bench.methods import Method, Ours
 from floodscout.lineup.networks import NETWORKS, Entry
 from ttr_segmentation.network import Model
 from ttr_segmentation.settings import SegmenterSettings
-from ttr_segmentation.training.evaluation import Judge
+from ttr_segmentation.training.judge import Judge
 from ttr_segmentation.training.labelled import Dataset, Labelled, LabelledPhoto
 from ttr_segmentation.training.recipe import Recipe
 from ttr_segmentation.training.scores import rounded

@@ -1,26 +1,29 @@
 """Scores of the whole path from picture to full-size mask."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
-from floodscout_core.classes import FLOODNET, UNKNOWN, WATER_OR_LAND, ClassTable
+from floodscout_core.classes import FLOODNET, ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Image, Mask
+from floodscout_core.frame import Image, Mask, size_of
 from floodscout_core.sheet import Sheet
-from ttr_segmentation.overlay import draw_errors
+from ttr_segmentation.decode import Decoder
+from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.segmenter import Segmenter
-from ttr_segmentation.training.labelled import Dataset, Labelled
-from ttr_segmentation.training.legends import ANY_WATER, relabelling, shares_classes
-from ttr_segmentation.training.scores import Confusion, Scorer, interval, rounded
+from ttr_segmentation.training.judge import Judge, Tally
+from ttr_segmentation.training.labelled import Dataset, Labelled, thinned
+from ttr_segmentation.training.scoreboard import Row, ScoredSet, score_rows
+from ttr_segmentation.training.scores import Scorer
+from ttr_segmentation.unseen import look_at, mark_unseen
+from ttr_segmentation.working_image import shrink, working_size
 
-Score = Callable[[Confusion], float]
 WORST_CASES = "The worst cases. Orange: water missed. Magenta: other errors. Blue: water found."
-_QUICK_ITEMS = 50
+DRY_CHANCES = 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98
+_QUICK_PHOTOS = 50
 
 
 def floodnet_scorer(classes: ClassTable) -> Scorer:
@@ -29,84 +32,104 @@ def floodnet_scorer(classes: ClassTable) -> Scorer:
     return Scorer(classes)
 
 
-class Judge:
-    """Compares a model's masks with a dataset's: by class if it has them, or as water and land."""
-
-    def __init__(self, dataset: Dataset, classes: ClassTable) -> None:
-        self._scorer = scorer = Scorer(classes)
-        self._table = relabelling(dataset.classes, classes)
-        self.scores: dict[str, Score] = {}
-        if dataset.classes.water_ids and classes.water_ids:
-            self.scores["water IoU"] = scorer.water_iou
-        if shares_classes(dataset.classes, classes):
-            ids = dict(enumerate(self._table[: len(dataset.classes)].tolist()))
-            counted = [i for i in ids.values() if classes.names[i].lower() != "background"]
-            self.miou: Score = partial(scorer.class_miou, ids=counted)
-            self.scores["nine-class mIoU" if dataset.classes == FLOODNET else "mIoU"] = self.miou
-            for index, name in enumerate(dataset.classes.names):
-                self.scores[f"class {index}, {name}"] = partial(scorer.class_iou, index=ids[index])
-        elif self.scores:
-            self.miou = self.scores["water-and-land mIoU"] = scorer.water_land_miou
-        else:
-            raise InputError(f"the model lacks the classes of {dataset.name}: train one on it")
-        self.scores["pixel accuracy"] = scorer.accuracy
-        self.scores["share unknown"] = scorer.unknown_share
-        self._kinds = (
-            np.arange(256, dtype=np.uint8)
-            if "water IoU" not in self.scores
-            else relabelling(classes, WATER_OR_LAND)
-        )
-
-    def confusion(self, label: Mask, mask: Mask) -> Confusion:
-        return self._scorer.confusion(self._table[label], mask)
-
-    def show(self, sheet: Sheet, name: str, image: Image, label: Mask, mask: Mask) -> None:
-        """Offer it to a sheet of the worst cases."""
-        truth, found = self._kinds[self._table[label]], self._kinds[mask]
-        wrong = np.count_nonzero((truth != found) & (truth != UNKNOWN)) / truth.size
-        draw = partial(draw_errors, image, truth, found, ANY_WATER)
-        sheet.offer(wrong, f"{name}: {wrong:.0%} wrong", draw)
+def items_to_score(
+    datasets: Sequence[Dataset], split: str
+) -> list[tuple[Dataset, Sequence[Labelled]]]:
+    """Each dataset with its items. A place is in one split alone, and is left out of the others."""
+    chosen = [each for each in datasets if not each.place or split == "all" or each.split(split)]
+    if datasets and not chosen:
+        raise InputError(f"no place is in the split {split}: list one there, or give --split all")
+    return [(dataset, dataset.items(split)) for dataset in chosen]
 
 
 def evaluate(
     segmenter: Segmenter, datasets: Sequence[Dataset], split: str, sheet: Sheet | None = None
-) -> list[dict[str, Any]]:
-    """One row for each dataset and score, with pixels pooled over the split."""
-    rows = []
-    for dataset, judge, items in [
-        (each, Judge(each, segmenter.classes), each.items(split)) for each in datasets
-    ]:
-        groups = [
-            list(_confusions(segmenter, judge, item, sheet)) for item in tqdm(items, dataset.name)
-        ]
-        # A clip's frames are alike, so clips are resampled whole, where there are several.
-        confusions = [np.sum(group, 0) for group in groups] if groups[1:] else groups[0]
-        for name, score in judge.scores.items():
-            values = score(np.sum(confusions, 0)), *interval(confusions, score)
-            row = {"dataset": dataset.name, "split": split, "photos": sum(map(len, groups))}
-            figures = zip(("value", "low", "high"), values, strict=True)
-            rows.append(row | {"score": name} | {key: rounded(value, 3) for key, value in figures})
-    return rows
+) -> list[Row]:
+    """One row for each dataset or place, and score. The worst pictures are offered to `sheet`."""
+    sets = []
+    for dataset, judge, items in _judged(segmenter, datasets, split):
+        tallies = [_tally(segmenter, judge, item, sheet) for item in tqdm(items, dataset.name)]
+        sets.append(_scored(dataset, judge, tallies))
+    return score_rows(sets, split)
+
+
+def sweep_doubt(segmenter: Segmenter, datasets: Sequence[Dataset], split: str) -> list[Row]:
+    """The rows of `evaluate` at each of several values of `dry_chance`, without intervals.
+
+    The network runs once on each labelled picture, with no reuse.
+    """
+    if not segmenter.classes.water_ids:
+        raise InputError("the model has no water class, and so no doubt: leave out --doubt")
+    chances = sorted({*DRY_CHANCES, segmenter.settings.dry_chance})
+    segment = _segmenting_at(segmenter, chances)
+    sets: dict[float, list[ScoredSet]] = {chance: [] for chance in chances}
+    for dataset, judge, items in _judged(segmenter, datasets, split):
+        tallies = {chance: [Tally(item, judge) for item in items] for chance in chances}
+        for index, item in enumerate(tqdm(items, dataset.name)):
+            for shot in item.play():
+                assert shot.label is not None
+                for chance, mask in zip(chances, segment(shot.image), strict=True):
+                    tallies[chance][index].add(shot.label, mask)
+        for chance in chances:
+            sets[chance].append(_scored(dataset, judge, tallies[chance]))
+    return [
+        {"dry_chance": chance} | row
+        for chance in chances
+        for row in score_rows(sets[chance], split, intervals=False)
+    ]
 
 
 def quick_score(segmenter: Segmenter, datasets: Sequence[Dataset]) -> float:
-    """The datasets' mean water IoU on val, or their mIoU if they have no water."""
+    """The mean water IoU on some 50 pictures of each dataset's val, or mIoU if none has water.
+
+    Places and datasets that are dry all over are left out.
+    """
     values = []
-    for dataset in datasets:
-        judge, items = Judge(dataset, segmenter.classes), dataset.items("val")
-        items = items[:: math.ceil(len(items) / _QUICK_ITEMS)]
-        total = np.sum([c for item in items for c in _confusions(segmenter, judge, item, None)], 0)
-        values.append(next(iter(judge.scores.values()))(total))
-    return float(np.mean(values))
+    whole = [dataset for dataset in datasets if not dataset.place]
+    for dataset, judge, items in _judged(segmenter, whole, "val"):
+        tallies = [_tally(segmenter, judge, item, None) for item in thinned(items, _QUICK_PHOTOS)]
+        if not _scored(dataset, judge, tallies).is_dry:
+            first, *_ = judge.scores.values()
+            values.append(first(np.sum([tally.total for tally in tallies], 0)))
+    return float(np.mean(values)) if values else math.nan
 
 
-def _confusions(
-    segmenter: Segmenter, judge: Judge, item: Labelled, sheet: Sheet | None
-) -> Iterator[Confusion]:
+def _judged(
+    segmenter: Segmenter, datasets: Sequence[Dataset], split: str
+) -> list[tuple[Dataset, Judge, Sequence[Labelled]]]:
+    """Whatever cannot be scored is refused before any picture is."""
+    chosen = items_to_score(datasets, split)
+    return [(dataset, Judge(dataset, segmenter.classes), items) for dataset, items in chosen]
+
+
+def _scored(dataset: Dataset, judge: Judge, tallies: list[Tally]) -> ScoredSet:
+    return ScoredSet(name=dataset.name, judge=judge, tallies=tallies, is_place=bool(dataset.place))
+
+
+def _tally(segmenter: Segmenter, judge: Judge, item: Labelled, sheet: Sheet | None) -> Tally:
     segmenter.reset()
+    tally = Tally(item, judge)
     for name, image, time_s, label in item.play(between=segmenter.settings.reuse != "off"):
         mask = segmenter.segment(image, time_s).mask
         if label is not None:
-            yield judge.confusion(label, mask)
+            tally.add(label, mask)
             if sheet is not None:
                 judge.show(sheet, name, image, label, mask)
+    return tally
+
+
+def _segmenting_at(
+    segmenter: Segmenter, dry_chances: Iterable[float]
+) -> Callable[[Image], Iterator[Mask]]:
+    """A function that gives the masks of a photo at those settings, from one pass."""
+    classes, engine = segmenter.classes, dense_engine(segmenter.program)
+    decoders = [Decoder(classes, chance) for chance in dry_chances]
+
+    def segment(image: Image) -> Iterator[Mask]:
+        working = shrink(image, working_size(*size_of(image), segmenter.model.working_pixels))
+        logits, look = engine.logits(working), look_at(working)
+        for decoder in decoders:
+            ids = mark_unseen(decoder.picture(logits)[0], working, look, classes)
+            yield cv2.resize(ids, size_of(image), interpolation=cv2.INTER_NEAREST_EXACT)
+
+    return segment

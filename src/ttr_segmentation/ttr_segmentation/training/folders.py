@@ -17,7 +17,7 @@ from ttr_segmentation.training.labelled import (
     Labelled,
     LabelledClip,
     LabelledPhoto,
-    read_splits,
+    read_assignments,
 )
 from ttr_segmentation.training.legends import ClassLegend, Legend, class_files, find_legend, packed
 from ttr_segmentation.training.records import RECORD
@@ -168,12 +168,13 @@ def _assign(root: Path, items: list[Labelled]) -> dict[str, list[Labelled]]:
     """By splits.csv. Without it, the last fifth is val: neighbours in name are often alike."""
     table = root / "splits.csv"
     if table.is_file():
-        splits, by_split = read_splits(table), dict[str, list[Labelled]]()
+        splits, by_split = read_assignments(table), dict[str, list[Labelled]]()
         for item in items:
             names = [item.name, *([item.image_path.name] if hasattr(item, "image_path") else [])]
             if not (found := [splits.pop(name) for name in names if name in splits]):
                 raise InputError(f"{table} does not list {item.name!r}: add a row for it")
-            by_split.setdefault(found[0], []).append(item)
+            split, place = found[0]
+            by_split.setdefault(split, []).append(dataclasses.replace(item, place=place))
         for name in splits:
             raise InputError(f"{table} lists {name!r}, which {root} lacks: take that row out")
         return by_split

@@ -2,8 +2,10 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,11 @@ from ttr_segmentation.training.legends import ANY_LAND, Legend
 SPLITS = ("train", "val", "test")
 
 
+class Assignment(NamedTuple):
+    split: str
+    place: str | None
+
+
 class Shot(NamedTuple):
     name: str
     image: Image
@@ -36,6 +43,7 @@ class LabelledPhoto:
     legend: Legend
     corner: tuple[tuple[int, int], tuple[int, int]] | None = None
     """A size of photo, and the size of its top left part that alone may have been labelled."""
+    place: str | None = None
 
     @property
     def name(self) -> str:
@@ -63,10 +71,11 @@ class LabelledClip:
     name: str
     frames: Path | dict[int, Path]
     """A video, or pictures by their frame's number."""
-    labels: dict[int, Path]
+    labels: Mapping[int, Path]
     legend: Legend
     rate_hz: float
     """Of the pictures' numbers. A video has its own."""
+    place: str | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -94,6 +103,25 @@ class LabelledClip:
 
 
 Labelled = LabelledPhoto | LabelledClip
+
+
+def thinned(items: Sequence[Labelled], most: int) -> list[Labelled]:
+    """At most that many labelled pictures, evenly spread. It opens no file.
+
+    A clip keeps some of its labels, and then reads those frames and masks alone.
+    """
+    step, passed = max(1, math.ceil(sum(map(len, items)) / most)), 0
+    kept: list[Labelled] = []
+    for item in items:
+        first, passed = -passed % step, passed + len(item)
+        if first >= len(item):
+            continue
+        if isinstance(item, LabelledClip) and step > 1:
+            labels = {number: item.labels[number] for number in sorted(item.labels)[first::step]}
+            kept.append(replace(item, labels=labels))
+        else:
+            kept.append(item)
+    return kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +161,13 @@ def _fitting(label: Mask, path: Path, image: Image, name: str) -> Mask:
 
 def read_splits(path: Path) -> dict[str, str]:
     """Each id's split, from a table with the columns `id` and `split`."""
-    assigned: dict[str, str] = {}
+    return {name: entry.split for name, entry in read_assignments(path).items()}
+
+
+def read_assignments(path: Path) -> dict[str, Assignment]:
+    """Each id's split, and its place if the table has such a column. No place is in two splits."""
+    assigned: dict[str, Assignment] = {}
+    places: dict[str, Assignment] = {}
     for line, cells in read_table(path, ("id", "split")):
         name, part = cells["id"], cells["split"].lower()
         if not name or part not in SPLITS:
@@ -141,8 +175,17 @@ def read_splits(path: Path) -> dict[str, str]:
                 f"{path}, line {line} has the id {name!r} and the split {part!r}: "
                 f"give an id and one of {', '.join(SPLITS)}"
             )
-        if assigned.setdefault(name, part) != part:
-            raise InputError(f"{path}, line {line}: {name!r} is in two splits; keep it in one")
+        entry = Assignment(part, " ".join(cells.get("place", "").split()) or None)
+        if entry.place:
+            entry = places.setdefault(unicodedata.normalize("NFKC", entry.place).casefold(), entry)
+        if entry.split != part:
+            raise InputError(
+                f"{path}, line {line}: the place {entry.place!r} is in both {entry.split} and "
+                f"{part}, so its scores would flatter the model; keep it in one split"
+            )
+        if (first := assigned.setdefault(name, entry)) != entry:
+            what = "places" if first.split == part else "splits"
+            raise InputError(f"{path}, line {line}: {name!r} is in two {what}; keep it in one")
     return assigned
 
 
