@@ -83,6 +83,7 @@
   ros__parameters:
     # radio: ros
     key_file: ''
+    allow_unkeyed: false
     mavlink_system: 1
     mavlink_message: v2_extension
     mavlink_type: 45000
@@ -127,6 +128,7 @@
   ros__parameters:
     # radio: ros
     key_file: ''
+    allow_unkeyed: false
     mavlink_system: 1
     mavlink_message: v2_extension
     mavlink_type: 45000

@@ -7,7 +7,7 @@ from pathlib import Path
 from floodscout_core.errors import InputError
 
 MIN_KEY_CHARACTERS, MAX_KEY_FILE_BYTES = 16, 4096
-_MAKE_ONE = "make one with `openssl rand -hex 32 > link.key`"
+MAKE_A_KEY = "make one with `openssl rand -hex 32 > link.key`"
 
 
 class Seal:
@@ -42,12 +42,12 @@ def read_seal(key_file: str) -> Seal:
             content = file.read(MAX_KEY_FILE_BYTES + 1)
         key = content.decode("utf-8-sig").strip()
     except OSError as error:
-        raise InputError(f"cannot read {key_file} ({error.strerror}): {_MAKE_ONE}") from error
+        raise InputError(f"cannot read {key_file} ({error.strerror}): {MAKE_A_KEY}") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{key_file} is not UTF-8 text: save it so, or {_MAKE_ONE}") from error
+        raise InputError(f"{key_file} is not UTF-8 text: save it so, or {MAKE_A_KEY}") from error
     if len(key) < MIN_KEY_CHARACTERS or len(content) > MAX_KEY_FILE_BYTES or not key.isprintable():
         raise InputError(
             f"{key_file} must hold one line of {MIN_KEY_CHARACTERS} to {MAX_KEY_FILE_BYTES} "
-            f"characters: {_MAKE_ONE}"
+            f"characters: {MAKE_A_KEY}"
         )
     return Seal(key.encode())

@@ -23,6 +23,9 @@ RADIO_FORMS = (
 class RadioSettings(Settings):
     radio: str = option(ROS, f"{RADIO_FORMS}. In a node, ros takes the link topics.")
     key_file: str = option("", "A file with the pre-shared key, the same at both ends.")
+    allow_unkeyed: bool = option(
+        False, "Listen beyond loopback with no key_file. Anyone there can then send false masks."
+    )
     mavlink_system: int = option(
         1, "The vehicle's MAVLink system id. 255 is the pilot's station.", bounds=(1, 254)
     )

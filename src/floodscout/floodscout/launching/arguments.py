@@ -84,6 +84,7 @@ ARGUMENTS = {
         "number that ends the namespace, or else one made from its name.",
     ),
     "key_file": _for("downlink.key_file", "ground_station.key_file"),
+    "allow_unkeyed": _for("downlink.allow_unkeyed", "ground_station.allow_unkeyed"),
     "out": _for("ground_station.out"),
     **{name: _for(f"ground_station.{name}") for name in _MAP.split()},
     "input": _for("player.input"),
@@ -118,7 +119,7 @@ LAUNCH_FILES = {
         "All that runs on the drone",
         ("camera", "pose", *_CHAIN[:4]),
         _taking(
-            f"{_CAMERA} model task pose autopilot mavlink mount radio drone key_file",
+            f"{_CAMERA} model task pose autopilot mavlink mount radio drone key_file allow_unkeyed",
             image="image",
             respawn="true",
         ),
@@ -126,7 +127,7 @@ LAUNCH_FILES = {
     "ground": LaunchFile(
         "The ground station",
         ("ground_station",),
-        _taking(f"radio out key_file {_MAP}", respawn="true"),
+        _taking(f"radio out key_file allow_unkeyed {_MAP}", respawn="true"),
     ),
     "replay": LaunchFile(
         "A video or a bag, through the link simulator to a ground station",

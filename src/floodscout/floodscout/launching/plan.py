@@ -20,7 +20,8 @@ from floodscout.launching.transport import for_reader, for_writer
 from floodscout_core import topics
 from floodscout_core.errors import InputError
 from floodscout_core.schema import Value
-from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, ROS
+from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, ROS, RadioSettings
+from floodscout_link.transports.address import check_key
 
 _GROUND_ENDS = topics.LINK_RX.name, topics.LINK_RETURN.name
 
@@ -95,6 +96,7 @@ class _Planner:
         elif "player" in self._nodes:
             self._replay()
         self._connect_camera()
+        self._check_keys()
         for name, process in self._nodes.items():
             text = self._files.merged(self._in_full(name), process.parameters)
             process.parameter_file.write_text(text, encoding="utf-8")
@@ -161,6 +163,17 @@ class _Planner:
             nodes[reader].environment |= for_reader(topic, self._scratch, os.environ)
         if "downlink" in nodes:
             nodes["downlink"].remappings[topics.CAMERA_INFO.name] = info
+
+    def _check_keys(self) -> None:
+        """A node would refuse too, but only to be started again and again."""
+        for node in self._nodes.keys() & {"downlink", "ground_station"}:
+            waiver = str(self._value(node, "allow_unkeyed") or False)
+            settings = RadioSettings(
+                radio=self._value(node, "radio") or ROS,
+                key_file=self._value(node, "key_file") or "",
+                allow_unkeyed=bool(ARGUMENTS["allow_unkeyed"].read("allow_unkeyed", waiver)),
+            )
+            check_key(settings)
 
     def _value(self, node: str, name: str) -> Any:
         return self._nodes[node].parameters.get(name, self._files.text(self._in_full(node), name))

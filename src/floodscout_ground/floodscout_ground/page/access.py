@@ -1,7 +1,6 @@
 """Who may see the page. It is open to this computer alone, or else to those with the token."""
 
 import hmac
-import ipaddress
 import re
 import socket
 from pathlib import Path
@@ -12,6 +11,7 @@ from werkzeug import Response
 
 from floodscout_core.errors import InputError
 from floodscout_ground.settings import PAGE_PORT, PageSettings
+from floodscout_io.channels.address import is_loopback
 
 _COOKIE = "floodscout-token"
 _MAKE_ONE = "make one with `openssl rand -hex 32 > page.token`"
@@ -36,7 +36,7 @@ def read_token(token_file: str) -> str:
 def listen(settings: PageSettings) -> socket.socket:
     """Unless a port was asked for, any free one will do when the usual one is taken."""
     host, port = settings.page_address
-    if not (_is_loopback(host) or settings.token_file):
+    if not (is_loopback(host) or settings.token_file):
         raise InputError(f"the page on {host} needs token_file: {_MAKE_ONE}")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for each in (port,) if port is not None else (PAGE_PORT, 0):
@@ -51,7 +51,7 @@ def admit(token: str) -> Response | None:
     """Before each request. None lets it through."""
     request = flask.request
     if not token:  # any web site can point a name of its own at this computer
-        if not _is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+        if not is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             flask.abort(403, "Open this page as localhost, or give the station a token_file.")
         return None
     cookie = f"{_COOKIE}-{request.environ.get('SERVER_PORT')}"
@@ -68,10 +68,3 @@ def admit(token: str) -> Response | None:
     response = flask.redirect("/")  # so that the token does not stay in the address bar
     response.set_cookie(cookie, token, httponly=True, samesite="Lax")
     return response
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -1,5 +1,6 @@
 """Addresses as users give them: udpin:HOST:PORT, udpout:HOST:PORT or DEVICE:BAUD."""
 
+import ipaddress
 import re
 from typing import NamedTuple
 
@@ -10,6 +11,14 @@ from floodscout_io.channels.udp import Udp
 
 _UDP = re.compile(r"(udpin|udpout):(?://)?\[?([^\s\[\]]+)\]?:([0-9]{1,5})", re.IGNORECASE)
 _SERIAL = re.compile(r"(?!udp|tcp)(.+)[:,]([1-9][0-9]{2,6})", re.IGNORECASE)
+
+
+def is_loopback(host: str) -> bool:
+    """Whether only this computer can reach it. No name is looked up, since that can change."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 class Address(NamedTuple):

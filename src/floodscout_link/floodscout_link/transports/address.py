@@ -3,17 +3,28 @@
 from collections.abc import Callable
 
 from floodscout_core.errors import InputError
-from floodscout_io.channels.address import Address
+from floodscout_io.channels.address import Address, is_loopback
 from floodscout_io.channels.base import Transport
+from floodscout_link.seal import MAKE_A_KEY
 from floodscout_link.settings import MAVLINK, RADIO_FORMS, RadioSettings
+
+
+def check_key(settings: RadioSettings) -> None:
+    """Raises InputError if the radio listens beyond loopback with no key, unless that is waived."""
+    address = _address_of(settings)
+    is_exposed = address and address.kind == "udpin" and not is_loopback(address.place)
+    if is_exposed and not (settings.key_file or settings.allow_unkeyed):
+        raise InputError(
+            f"anyone on the network could send false packets to {settings.radio.strip()}: give "
+            f"both ends a key_file ({MAKE_A_KEY}), or set allow_unkeyed if you trust the network"
+        )
 
 
 def open_transport(
     settings: RadioSettings, *, on_ground: bool, overhear: Callable[[bytes], None] | None = None
 ) -> Transport:
     """`overhear` is given all that a MAVLink radio receives."""
-    radio = settings.radio.strip()
-    address = Address.parse(radio[len(MAVLINK) :] if settings.is_mavlink else radio)
+    radio, address = settings.radio.strip(), _address_of(settings)
     if not address or (address.kind == "serial" and not settings.is_mavlink):
         raise InputError(f"the radio {radio!r} is not understood: give {RADIO_FORMS}")
     # A MAVLink router does speak first, so a drone may listen for one.
@@ -23,6 +34,7 @@ def open_transport(
             f"nothing would pass through {radio}, since the ground never speaks first: "
             "give udpout on the drone and udpin on the ground"
         )
+    check_key(settings)
     channel = address.open(name=f"the radio {radio}")
     if not settings.is_mavlink:
         return channel
@@ -30,3 +42,8 @@ def open_transport(
 
     component = mavlink.GROUND_COMPONENT if on_ground else mavlink.DRONE_COMPONENT
     return mavlink.Mavlink(channel, settings, component=component, overhear=overhear)
+
+
+def _address_of(settings: RadioSettings) -> Address | None:
+    radio = settings.radio.strip()
+    return Address.parse(radio[len(MAVLINK) :] if settings.is_mavlink else radio)
