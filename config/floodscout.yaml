@@ -20,6 +20,7 @@
     mount_pitch_deg: -90.0
     mount_roll_deg: 0.0
     gimbal_id: 0
+    gimbal_frame: auto
     order: auto
     rate: 1.0
     paused: false
@@ -42,6 +43,7 @@
     mount_pitch_deg: -90.0
     mount_roll_deg: 0.0
     gimbal_id: 0
+    gimbal_frame: auto
     mavlink: ''
     autostart: true
 

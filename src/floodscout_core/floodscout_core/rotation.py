@@ -55,6 +55,11 @@ class Rotation(NamedTuple):
             math.remainder(math.degrees(total - difference), 360),
         )
 
+    def down(self) -> tuple[float, float, float]:
+        """The unit vector that points down, in the turned axes. The yaw has no part in it."""
+        w, x, y, z = self
+        return 2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)
+
     def then(self, other: "Rotation") -> "Rotation":
         """This, and then `other` about the axes as this leaves them."""
         (a, b, c, d), (w, x, y, z) = self, other

@@ -17,7 +17,7 @@ from floodscout_io.bags.footage import BagFootage
 from floodscout_io.flights.settings import FlightSettings
 from floodscout_io.flights.shot import Shot
 from floodscout_io.replay.reels import OTHER_CLOCK, SAME_CLOCK_NS
-from floodscout_io.tracks.bag import BagPoses
+from floodscout_io.tracks.bag import BagPoses, with_gimbal_frame
 
 
 class _Image(NamedTuple):
@@ -36,6 +36,7 @@ class BagFlight:
     }
 
     def __init__(self, footage: BagFootage, settings: FlightSettings) -> None:
+        settings, self.notes = with_gimbal_frame(footage.bag, settings)
         self._footage, self._settings, self._lens = footage, settings, Lens(settings)
         self._poses = BagPoses(footage.bag, settings, with_turns=False)
         if not self._poses.topics:
@@ -47,7 +48,6 @@ class BagFlight:
         self._info = [name] if info and info.type == topics.CAMERA_INFO.type else []
         if self._lens.source == "none" and not self._info:
             raise InputError(f"{footage.path} has no {name}: give --fov-deg or --calibration")
-        self.notes: list[str] = []
         self.clock, self._offset_s = self._find_clock()
 
     @property

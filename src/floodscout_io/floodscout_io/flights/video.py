@@ -40,6 +40,7 @@ class VideoFlight:
             track = read_srt(source, order=settings.order, every_s=_POSE_EVERY_S)
         else:
             track = read_track(source, settings)
+        self.notes += track.notes
         points = [replace(point, time_s=point.time_s - offset_s) for point in track.points]
         points.sort(key=lambda point: point.time_s)
         self._track_problems = track.problems + _misfit(points, video, source, settings)

@@ -75,6 +75,10 @@ class Autopilots:
             "has_angles": bool(pose and pose.angles),
             "has_gps_time": bool(last and last.utc_s),
         }
+        detector = followed.navigator.gimbal_frame if followed else None
+        if self._settings.mount == "gimbal":
+            frame = detector.frame if detector else None
+            values["gimbal_frame"] = frame.value if frame else "not known yet"
         fault = self._fault if abs(now_s - self._fault_s) < _FAULT_SHOWS_S else ""
         if not followed:
             return Health(Level.ERROR, f"no positions: {fault or self.advice}", values)
@@ -98,7 +102,11 @@ class Autopilots:
             if self._settings.mount == "gimbal":
                 cause = "stream the gimbal's and the airframe's attitude, or set mount"
             return Health(Level.WARN, f"no camera angles: {cause}", values)
-        return Health(Level.OK, f"following {followed.NAME}", values)
+        if pose.angles.error_deg:
+            cause = "it may report its servos' angles, which a change of lean or gimbal_frame tells"
+            return Health(Level.WARN, f"the gimbal's angles are in doubt: {cause}", values)
+        note = f": {detector.note}" if detector and detector.note else ""
+        return Health(Level.OK, f"following {followed.NAME}{note}", values)
 
     def _silence_s(self, adapter: Adapter, now_s: float) -> float:
         return abs(now_s - self._heard[adapter][1])

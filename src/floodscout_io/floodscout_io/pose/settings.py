@@ -45,6 +45,12 @@ class AutopilotSettings(Settings):
     gimbal_id: int = option(
         0, "The camera's gimbal, by its MAVLink id. 0 takes the only one.", bounds=(0, 255)
     )
+    gimbal_frame: str = option(
+        "auto",
+        "What the gimbal's angles are: from the horizon, those of its servos, or its rotation "
+        "from the airframe. auto finds out as the airframe leans.",
+        choices=("auto", "horizon", "servo", "airframe"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

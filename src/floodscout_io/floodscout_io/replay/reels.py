@@ -27,7 +27,7 @@ from floodscout_io.bags.footage import BagFootage
 from floodscout_io.footage import open_footage
 from floodscout_io.pose.settings import TrackSettings
 from floodscout_io.replay.settings import PlayerSettings
-from floodscout_io.tracks.bag import BagPoses
+from floodscout_io.tracks.bag import BagPoses, with_gimbal_frame
 from floodscout_io.tracks.files import subtitles_of
 from floodscout_io.tracks.srt import NoPositionsError, read_srt
 from floodscout_io.video import Video
@@ -128,6 +128,7 @@ class BagReel:
     def __init__(
         self, footage: BagFootage, settings: TrackSettings, *, skips_bad_images: bool
     ) -> None:
+        settings, _ = with_gimbal_frame(footage.bag, settings)
         self._footage, self._settings, self._skips = footage, settings, skips_bad_images
         self._poses = BagPoses(footage.bag, settings, with_turns=True)
         channels = footage.bag.channels

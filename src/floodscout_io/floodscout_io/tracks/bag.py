@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from floodscout_core import topics
 from floodscout_core.errors import InputError
@@ -11,8 +12,11 @@ from floodscout_core.readings import sample_from_message
 from floodscout_io.bags.reader import Bag
 from floodscout_io.pose.adapter import Adapter, Take
 from floodscout_io.pose.autopilots import STACKS, inputs_under
+from floodscout_io.pose.gimbal import GimbalFrameDetector
 from floodscout_io.pose.settings import AutopilotSettings
 from floodscout_io.tracks.track import Track
+
+S = TypeVar("S", bound=AutopilotSettings)
 
 
 class BagPoses:
@@ -23,6 +27,8 @@ class BagPoses:
         self._notes: list[str] = []
         self._recorded: list[PoseSample] = []
         self._adapter: Adapter | None = None
+        self.gimbal_frame: GimbalFrameDetector | None = None
+        """None unless a gimbal reports."""
         self.topics: dict[str, Take] = {}
         types = {name: channel.type for name, channel in bag.channels.items()}
         wanted = settings.autopilot.strip() and f"/{settings.autopilot.strip().strip('/')}"
@@ -88,13 +94,33 @@ class BagPoses:
             except InputError as error:
                 self._notes.append(str(error))
         methods = {inputs[topic].method for topic in self.topics}
+        if "gimbal" in methods and adapter.settings.mount == "gimbal":
+            self.gimbal_frame = adapter.navigator.gimbal_frame
         if "estimate" in methods and "receiver" not in methods:
             adapter.receivers.are_optional = True
             self._notes.append("it has no navsat topic, so a lost fix cannot be told")
 
 
+def with_gimbal_frame(bag: Bag, settings: S) -> tuple[S, list[str]]:
+    """Settings that correct a servo gimbal from the bag's start, and a note if it has one.
+
+    It reads as much of the bag's poses as it takes to be sure.
+    """
+    poses = BagPoses(bag, settings, with_turns=False)
+    if not (detector := poses.gimbal_frame):
+        return settings, []
+    for topic, time_ns, message in bag.messages(poses.topics):
+        poses.take(topic, message, time_ns)
+        if detector.is_sure:
+            break
+    if not (detector.frame and detector.note):
+        return settings, []
+    return replace(settings, gimbal_frame=detector.frame.value), [f"{bag.path}: {detector.note}"]
+
+
 def read_bag_track(bag: Bag, settings: AutopilotSettings) -> Track:
-    poses, track = BagPoses(bag, settings, with_turns=False), Track()
+    settings, notes = with_gimbal_frame(bag, settings)
+    poses, track = BagPoses(bag, settings, with_turns=False), Track(notes=notes)
     for topic, time_ns, message in bag.messages(poses.topics):
         track.points += poses.take(topic, message, time_ns)
     track.points += poses.samples(to_the_end=True)

@@ -32,9 +32,17 @@ def read_tlog(path: Path, settings: AutopilotSettings) -> Track:
         )
     system = choose_system(settings.mavlink_system, {system for system, _ in senders})
     autopilot = min((each for each in senders if each[0] == system), key=lambda s: (s[1] != 1, s))
-    adapter, track = Mavlink(replace(settings, mavlink_system=system), with_turns=False), Track()
-    adapter.autopilot = autopilot
-    if autopilot not in has_receiver:
+    return _follow(
+        path, replace(settings, mavlink_system=system), autopilot, autopilot in has_receiver
+    )
+
+
+def _follow(
+    path: Path, settings: AutopilotSettings, autopilot: tuple[int, int], has_receiver: bool
+) -> Track:
+    adapter, track = Mavlink(settings, with_turns=False), Track()
+    adapter.autopilot, detector = autopilot, adapter.navigator.gimbal_frame
+    if not has_receiver:
         adapter.receivers.are_optional = True
         track.problems.append(f"{path} has no GPS_RAW_INT, so a lost fix cannot be told")
     faults = Counter[str]()
@@ -45,6 +53,11 @@ def read_tlog(path: Path, settings: AutopilotSettings) -> Track:
             faults[str(error)] += 1
         track.points += adapter.navigator.samples()
     track.points += adapter.navigator.samples(to_the_end=True)
+    if detector.frame and detector.note:  # it holds from the start, before the first lean showed it
+        known = replace(settings, gimbal_frame=detector.frame.value)
+        return replace(
+            _follow(path, known, autopilot, has_receiver), notes=[f"{path}: {detector.note}"]
+        )
     track.problems += [f"{path}: {n} messages are skipped: {fault}" for fault, n in faults.items()]
     return track
 

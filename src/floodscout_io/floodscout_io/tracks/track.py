@@ -21,6 +21,8 @@ class Track:
     points: list[PoseSample] = field(default_factory=list)
     """Those without a fix too, since nothing may be interpolated across them."""
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was corrected. Unlike a problem, it leaves nothing out."""
 
     @property
     def fixes(self) -> int:
