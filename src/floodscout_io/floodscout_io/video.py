@@ -1,7 +1,7 @@
 """Video files, decoded a frame at a time and turned upright."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import av
@@ -11,7 +11,7 @@ from av.video.stream import VideoStream
 
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Frame, Image, check_size, is_due
-from floodscout_io.decoder import ANY_TAGS, MAX_PIXELS, Decoder
+from floodscout_io.decoder import ANY_TAGS, MAX_PIXELS, Decoder, find_shortcut
 
 # FFmpeg would draw a text file as a picture, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "sdp"})
@@ -38,23 +38,13 @@ class Video:
     def frames(self, every_s: float) -> Iterator[Frame]:
         """Those about that far apart."""
         self.problems, taken_s = [], -math.inf
-        index, time_s, first_pts, good_until_s = 0, 0.0, None, 0.0
+        index, time_s, good_until_s = 0, 0.0, 0.0
         with self._open() as container:
             stream = self._stream(container)
             decoder = Decoder(container, stream)
-            for picture in decoder:
-                # Not `picture.time`: the last pictures, flushed from the codec, have no time base.
-                if picture.pts is None or not stream.time_base:
-                    time_s = index / self.rate_hz
-                else:
-                    first_pts = picture.pts if first_pts is None else first_pts
-                    time_s = float((picture.pts - first_pts) * stream.time_base)
-                check_size(picture.width, picture.height, name=str(self.path))
-                if index == 0:
-                    upright = _Orientation(picture)
+            for picture, time_s, upright in self._timed(decoder, stream):
                 if is_due(taken_s, time_s, every_s):
-                    image = upright(np.asarray(picture.to_ndarray(format="rgb24"), np.uint8))
-                    yield Frame(image=image, time_s=time_s, name=f"{index:06d}")
+                    yield Frame(image=upright(picture), time_s=time_s, name=f"{index:06d}")
                     taken_s = time_s
                 index += 1
                 good_until_s = good_until_s if decoder.has_resumed else time_s
@@ -73,6 +63,46 @@ class Video:
                 f"{self.path} is cut short or damaged: it stopped after frame {index - 1}, "
                 f"at {time_s:.2f} s{promised}. The frames before that are kept"
             )
+
+    def pick(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+        """The frames of those numbers from 0, in order. Any that the video lacks are left out.
+
+        No others are converted, and in an MP4 only those that they rest on are decoded. Raises
+        InputError where damage makes the numbers uncertain.
+        """
+        last = max(numbers, default=-1)
+        with self._open() as container:
+            shortcut = find_shortcut(container, self._stream(container), numbers)
+        with self._open() as container:
+            stream = self._stream(container)
+            decoder = Decoder(container, stream, skipped=shortcut.skipped if shortcut else ())
+            for index, (picture, time_s, upright) in enumerate(self._timed(decoder, stream)):
+                if decoder.has_resumed and not shortcut:
+                    raise InputError(
+                        f"{self.path} is damaged before frame {index}, so its frames cannot be "
+                        "numbered: copy it again"
+                    )
+                number = shortcut.numbers.get(picture.pts, -1) if shortcut else index
+                if number in numbers:
+                    yield number, Frame(image=upright(picture), time_s=time_s, name=f"{number:06d}")
+                if number >= last:
+                    return
+
+    def _timed(
+        self, decoder: Decoder, stream: VideoStream
+    ) -> Iterator[tuple[av.VideoFrame, float, "_Orientation"]]:
+        first_pts = None
+        for index, picture in enumerate(decoder):
+            # Not `picture.time`: the last pictures, flushed from the codec, have no time base.
+            if picture.pts is None or not stream.time_base:
+                time_s = index / self.rate_hz
+            else:
+                first_pts = picture.pts if first_pts is None else first_pts
+                time_s = float((picture.pts - first_pts) * stream.time_base)
+            check_size(picture.width, picture.height, name=str(self.path))
+            if index == 0:
+                upright = _Orientation(picture)
+            yield picture, time_s, upright
 
     def _open(self) -> InputContainer:
         try:
@@ -133,6 +163,7 @@ class _Orientation:
         down, right = (b, c) if self._transposed else (d, a)
         self._flips = np.s_[:: -1 if down < 0 else 1, :: -1 if right < 0 else 1]
 
-    def __call__(self, image: Image) -> Image:
+    def __call__(self, picture: av.VideoFrame) -> Image:
+        image = np.asarray(picture.to_ndarray(format="rgb24"), np.uint8)
         turned = image.swapaxes(0, 1) if self._transposed else image
         return np.ascontiguousarray(turned[self._flips])

@@ -29,7 +29,8 @@ def execute(arguments: argparse.Namespace) -> None:
         return
     if recipe.score_every:
         sheet, scores = Sheet(WORST_CASES), trainer.curves.scores
-        print(score_tables(evaluate(trainer.segmenter(), trainer.datasets, "val", sheet)))
+        segmenter, most = trainer.segmenter(), recipe.max_photos
+        print(score_tables(evaluate(segmenter, trainer.datasets, "val", sheet, max_photos=most)))
         sheet.write(arguments.out / "worst.jpg")
         if scores:
             print(f"The score on val went from {scores[0]:.3f} to {scores[-1]:.3f}.")

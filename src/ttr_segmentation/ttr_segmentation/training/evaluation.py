@@ -43,12 +43,21 @@ def items_to_score(
 
 
 def evaluate(
-    segmenter: Segmenter, datasets: Sequence[Dataset], split: str, sheet: Sheet | None = None
+    segmenter: Segmenter,
+    datasets: Sequence[Dataset],
+    split: str,
+    sheet: Sheet | None = None,
+    *,
+    max_photos: int | None = None,
 ) -> list[Row]:
-    """One row for each dataset or place, and score. The worst pictures are offered to `sheet`."""
+    """One row for each dataset or place, and score. The worst pictures are offered to `sheet`.
+
+    A dataset with more than `max_photos` labelled pictures is thinned evenly.
+    """
     sets = []
     for dataset, judge, items in _judged(segmenter, datasets, split):
-        tallies = [_tally(segmenter, judge, item, sheet) for item in tqdm(items, dataset.name)]
+        kept = thinned(items, max_photos) if max_photos else items
+        tallies = [_tally(segmenter, judge, item, sheet) for item in tqdm(kept, dataset.name)]
         sets.append(_scored(dataset, judge, tallies))
     return score_rows(sets, split)
 

@@ -1,4 +1,4 @@
-"""A user's own photos and masks, and folders of clips: Floodwater's style, UAVid and A2D2."""
+"""A user's own photos and masks, and folders of clips, UAVid and A2D2."""
 
 import dataclasses
 import json
@@ -12,6 +12,7 @@ import PIL.ImageColor
 from floodscout_core.classes import ClassTable, MaskClass
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_io.photos import in_natural_order, list_photos
+from ttr_segmentation.training.floodwater import find_floodwater, is_manual_set, open_floodwater
 from ttr_segmentation.training.labelled import (
     Dataset,
     Labelled,
@@ -53,8 +54,10 @@ UAVID = ClassTable(
 
 def open_folder(root: Path) -> Dataset:
     """Pairs every file now, and opens no picture."""
+    if videos := find_floodwater(root):
+        return open_floodwater(videos)
     legend: Legend
-    parts = _split_folders(root)
+    parts, is_for_scoring = _split_folders(root), False
     is_uavid = any(p.name.lower().startswith("uavid_") or any(p.glob("seq*/Labels")) for p in parts)
     if (root / "class_list.json").is_file():
         legend = _a2d2_legend(root / "class_list.json")
@@ -66,9 +69,16 @@ def open_folder(root: Path) -> Dataset:
         by_split = _by_folders(root, legend, is_uavid=is_uavid)
         if by_split and (root / "splits.csv").exists():
             raise InputError(f"{root} has both splits.csv and folders for splits: keep one")
-        by_split = by_split or _assign(root, _items(root, legend, is_uavid=False))
-    name = root.resolve().name
-    return Dataset(name=name, classes=legend.classes, split=lambda part: by_split.get(part, []))
+        if not by_split:
+            items = _items(root, legend, is_uavid=False)
+            is_for_scoring = is_manual_set(root, items)
+            by_split = {"test": items} if is_for_scoring else _assign(root, items)
+    return Dataset(
+        name=root.resolve().name,
+        classes=legend.classes,
+        split=lambda part: by_split.get(part, []),
+        is_for_scoring=is_for_scoring,
+    )
 
 
 def taught_datasets(root: Path) -> list[Dataset]:
@@ -179,8 +189,8 @@ def _assign(root: Path, items: list[Labelled]) -> dict[str, list[Labelled]]:
             raise InputError(f"{table} lists {name!r}, which {root} lacks: take that row out")
         return by_split
     if len(items) == 1 and isinstance(clip := items[0], LabelledClip):
-        parts = _last_fifth_apart(sorted(clip.labels.items())).items()
-        return {s: [dataclasses.replace(clip, labels=dict(part))] for s, part in parts if part}
+        parts = _last_fifth_apart(sorted(clip.labels)).items()
+        return {split: [clip.keeping(numbers)] for split, numbers in parts if numbers}
     return _last_fifth_apart(items)
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from floodscout_io.video import Video
 from ttr_segmentation.training.legends import ANY_LAND, Legend
 
 SPLITS = ("train", "val", "test")
+_CHECKED_FRAMES = 50
 
 
 class Assignment(NamedTuple):
@@ -80,25 +81,31 @@ class LabelledClip:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def keeping(self, numbers: Iterable[int]) -> "LabelledClip":
+        """The same clip, with the labels of those frames alone."""
+        return replace(self, labels={number: self.labels[number] for number in numbers})
+
     def play(self, *, between: bool = False) -> Iterator[Shot]:
         """The labelled frames in order, and with `between` also those that lead up to them."""
-        last = max(self.labels)
-        for number, image, time_s in self._frames(between):
+        unseen = set(self.labels)
+        for number, image, time_s in self._frames(range(max(unseen) + 1) if between else {*unseen}):
             name, label = f"{self.name} {number}", None
             if path := self.labels.get(number):
                 label = _fitting(self.legend.read(path), path, image, f"frame {name}")
-            if between or path:
-                yield Shot(name, image, time_s, label)
-            if number == last:
-                return
-        raise InputError(f"{self.labels[last]} lies beyond the end of {self.frames}: take it out")
+                unseen.remove(number)
+            yield Shot(name, image, time_s, label)
+        if unseen:
+            raise InputError(
+                f"{self.labels[min(unseen)]} lies beyond the end of {self.frames}, or in a damaged "
+                "part: take it out, or copy the video again"
+            )
 
-    def _frames(self, between: bool) -> Iterator[tuple[int, Image, float | None]]:
+    def _frames(self, numbers: Collection[int]) -> Iterator[tuple[int, Image, float | None]]:
         if isinstance(self.frames, Path):
-            for number, frame in enumerate(Video(self.frames)):
+            for number, frame in Video(self.frames).pick(numbers):
                 yield number, frame.image, frame.time_s
         else:
-            for number in sorted(self.frames if between else self.labels):
+            for number in sorted(number for number in self.frames if number in numbers):
                 yield number, read_photo(self.frames[number]), number / self.rate_hz
 
 
@@ -117,8 +124,7 @@ def thinned(items: Sequence[Labelled], most: int) -> list[Labelled]:
         if first >= len(item):
             continue
         if isinstance(item, LabelledClip) and step > 1:
-            labels = {number: item.labels[number] for number in sorted(item.labels)[first::step]}
-            kept.append(replace(item, labels=labels))
+            kept.append(item.keeping(sorted(item.labels)[first::step]))
         else:
             kept.append(item)
     return kept
@@ -133,10 +139,17 @@ class Dataset:
     is_nadir: bool = False
     place: str | None = None
     """Set where all of its pictures show one place, which is then in one split."""
+    is_for_scoring: bool = False
+    """It is all `test`, and is scored whole whichever split is asked for."""
 
     def items(self, split: str) -> Sequence[Labelled]:
         """`split` may also be `all`."""
-        parts = SPLITS if split == "all" else (split,)
+        if self.is_for_scoring and split == "train":
+            raise InputError(
+                f"{self.name} is published for scoring alone: train on other data, or divide it "
+                "with a splits.csv"
+            )
+        parts = ("test",) if self.is_for_scoring else SPLITS if split == "all" else (split,)
         items = [item for part in parts for item in self.split(part)]
         if not items:
             raise InputError(
@@ -146,8 +159,14 @@ class Dataset:
         return items
 
     def check(self, split: str) -> None:
-        """Read all of it, so that a bad file does not show only after the training."""
+        """Read it, so that a bad file does not show only after the training.
+
+        Of a clip with many masks, it reads a sample and the last.
+        """
         for item in self.items(split):
+            if isinstance(item, LabelledClip):
+                numbers = sorted(item.labels, reverse=True)
+                item = item.keeping(numbers[:: math.ceil(len(numbers) / _CHECKED_FRAMES)])
             for _ in item.play():
                 pass
 

@@ -1,6 +1,5 @@
 """Training batches: augmented crops that depend on the seed, the step and the process alone."""
 
-import itertools
 import math
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +18,7 @@ from ttr_segmentation.training.cameras import vary_camera
 from ttr_segmentation.training.crops import Source
 from ttr_segmentation.training.datasets import DRY, DRY_TILES, NADIR, OBLIQUE, published
 from ttr_segmentation.training.folders import taught_datasets
-from ttr_segmentation.training.labelled import Dataset
+from ttr_segmentation.training.labelled import Dataset, thinned
 from ttr_segmentation.training.legends import ANY_WATER, relabelling
 from ttr_segmentation.training.recipe import Recipe
 from ttr_segmentation.training.waters import vary_water
@@ -77,14 +76,10 @@ class Pool:
 
 
 def _thinned(dataset: Dataset, most: int) -> Iterator[tuple[Image, Mask]]:
-    items = dataset.items("train")
-    count = sum(map(len, items))
-    kept = itertools.cycle([True] + [False] * (math.ceil(count / most) - 1))
-    for item in tqdm(items, dataset.name, leave=False):
-        if any(wanted := [next(kept) for _ in range(len(item))]):
-            for shot in itertools.compress(item.play(), wanted):
-                assert shot.label is not None
-                yield shot.image, shot.label
+    for item in tqdm(thinned(dataset.items("train"), most), dataset.name, leave=False):
+        for shot in item.play():
+            assert shot.label is not None
+            yield shot.image, shot.label
 
 
 class Sampler:
