@@ -9,7 +9,7 @@ import yaml
 
 from floodscout import InputError
 from floodscout.launching import transport
-from floodscout.launching.arguments import LAUNCH_FILES
+from floodscout.launching.arguments import ARGUMENTS, LAUNCH_FILES, near_misses
 from floodscout.launching.nodes import NODES
 from floodscout.launching.plan import drone_number, plan
 from floodscout_core import topics
@@ -35,7 +35,8 @@ def given_to(process):
 
 
 def test_each_launch_file_is_in_the_plan(planned):
-    assert all(planned(name, input="a.mp4") for name in LAUNCH_FILES)
+    assert all(planned(name) for name in LAUNCH_FILES.keys() - {"replay"})
+    assert planned("replay", input="a.mp4")
     for path in ROOT.glob("launch/*.py"):
         assert f'describe("{path.name.removesuffix(".launch.py")}")' in path.read_text()
     assert len(list(ROOT.glob("launch/*.py"))) == len(LAUNCH_FILES)
@@ -98,6 +99,45 @@ def test_no_wildcard_overrules_a_later_file_or_an_argument(planned):
     assert given_to(nodes["pose"])["source"] == "mavlink"
 
 
+def test_safety_settings_reach_every_node_that_has_them(planned):
+    mount = {"mount": "fixed", "mount_pitch_deg": "-45", "gimbal_frame": "servo"}
+    nodes = planned("onboard", cap_bytes_s="200", mavlink_system="7", dry_chance="0.9", **mount)
+    pose, sender = given_to(nodes["pose"]), given_to(nodes["downlink"])
+    assert (pose["mount_pitch_deg"], pose["gimbal_frame"]) == (-45.0, "servo")
+    assert (sender["cap_bytes_s"], sender["mavlink_system"], pose["mavlink_system"]) == (200, 7, 7)
+    assert given_to(nodes["ttr_segmentation"])["dry_chance"] == 0.9
+    station = given_to(planned("ground", mavlink_system="7", old_after_min="5")["ground_station"])
+    assert (station["mavlink_system"], station["old_after_min"]) == (7, 5.0)
+    assert given_to(planned("replay", input="a", **mount)["player"])["mount_pitch_deg"] == -45.0
+    text = "/**/semantic_extractor: {ros__parameters: {source: camera}}"
+    alone = planned("onboard", text, dry_chance="0.9")["semantic_extractor"]
+    assert given_to(alone)["dry_chance"] == 0.9
+
+
+@pytest.mark.parametrize(
+    ("launch", "node", "spared"),
+    [
+        ("onboard", "pose", set()),
+        ("onboard", "downlink", {"refine"}),
+        ("ground", "ground_station", set()),
+    ],
+)
+def test_every_setting_of_the_pose_and_the_link_is_an_argument(launch, node, spared):
+    targets = {target for name in LAUNCH_FILES[launch].arguments for target in ARGUMENTS[name].sets}
+    assert {
+        name for name in NODES[node].schema.options() if f"{node}.{name}" not in targets
+    } == spared
+
+
+def test_other_programs_arguments_and_parameters_are_left_alone(planned):
+    text = "mavros: {ros__parameters: {fcu_url: a}}\ncamera1: {ros__parameters: {fps: 5, url: a}}\n"
+    text += "/**: {ros__parameters: {use_sim_time: false, frame_rate: 5}}\n"
+    text += "/**/pose: {ros__parameters: {autostart: true, use_sim_time: false}}"
+    assert planned("onboard", text, namespace="uav2")
+    (warning,) = near_misses("onboard", ["fcu_url", "camera_name", "roads", "cap_byte_s"])
+    assert "the nearest is cap_bytes_s" in warning
+
+
 def test_namespaces_give_drones_their_own_numbers():
     numbers = [drone_number(name) for name in ("", "/drone2", "px4_12", "alpha", "bravo", "a1234")]
     assert numbers[:3] == [1, 2, 12] and len(set(numbers)) == 6 and max(numbers) < 256
@@ -132,6 +172,28 @@ def test_a_replay_stays_off_the_real_radio_store_and_mission(planned, tmp_path):
         ("onboard", {"namespace": "drone-1"}, "give a name such as drone1"),
         ("onboard", {"fov_deg": "80,5"}, "give a number"),
         ("replay", {}, "give input:=VIDEO"),
+        (
+            "onboard",
+            {"mount_pich_deg": "-45"},
+            "no argument mount_pich_deg: the nearest is mount_p",
+        ),
+        ("onboard", {"CAP": "200", "keyfile": "a"}, "no argument CAP.*nearest is key_file"),
+        ("onboard", {"tau": "0.9"}, "parameter of ttr_segmentation in a params_file"),
+        ("ground", {"cap_bytes_s": "200"}, "belongs to onboard.launch.py"),
+        ("onboard", {"mavlink_system": "255"}, "from 1 to 254"),
+        ("onboard", {"text": "/**/downlnk: {ros__parameters: {drone: 2}}"}, "write downlink"),
+        (
+            "onboard",
+            {"text": "/**/pose: {ros__parameters: {mount_pitch: 2}}"},
+            "write mount_pitch_",
+        ),
+        ("onboard", {"text": "/**: {ros__parameters: {cap_byte_s: 200}}"}, "write cap_bytes_s"),
+        ("onboard", {"text": "pose: {ros__parameters: {cap_bytes_s: 200}}"}, "give it to downlink"),
+        (
+            "onboard",
+            {"text": "downlink: {ros__parameters: {cap_bytes_s: 200}}", "namespace": "uav2"},
+            "the node is /uav2/downlink",
+        ),
     ],
 )
 def test_bad_arguments_name_their_cause(planned, launch, arguments, cause):

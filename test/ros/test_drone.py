@@ -400,7 +400,11 @@ def test_ctrl_c_during_the_imports_ends_a_node_quietly(peer):
 class TestRealLaunch:
     @pytest.mark.parametrize(
         ("arguments", "cause"),
-        [({"params_file": "nope.yaml"}, "does not exist"), ({"key_file": "nope"}, "status 2")],
+        [
+            ({"params_file": "nope.yaml"}, "does not exist"),
+            ({"key_file": "nope"}, "status 2"),
+            ({"keyfile": "nope"}, "the nearest is key_file"),
+        ],
     )
     def test_bad_input_ends_it(self, peer, arguments, cause):
         peer.launch("ground", radio="ros", **arguments)
@@ -421,7 +425,7 @@ class TestRealLaunch:
 from launch import LaunchDescription
 from launch.actions import ExecuteProcess, IncludeLaunchDescription
 def generate_launch_description():
-    arguments = dict(key_file="nope", respawn="false", radio="ros").items()
+    arguments = dict(key_file="nope", respawn="false", radio="ros", fcu_url="a").items()
     path = "{CONFIG}/../launch/ground.launch.py"
     ours = IncludeLaunchDescription(path, launch_arguments=arguments)
     return LaunchDescription([ours, ExecuteProcess(cmd=["sleep", "6"])])

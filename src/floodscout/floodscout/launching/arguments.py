@@ -1,15 +1,26 @@
 """The launch files, and their arguments."""
 
+import difflib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from floodscout.launching.nodes import NODES
 from floodscout_core.errors import InputError
 from floodscout_core.schema import Option, Value
-from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, RADIO_FORMS
+from floodscout_ground.settings import GroundSettings, PageSettings, RoadSettings
+from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, RADIO_FORMS, RadioSettings
 
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True}
 _FLAGS |= {"false": False, "no": False, "off": False, "0": False}
-_MAP = "roads dem takeoff takeoff_height_m basemap page token_file"
+_NEARLY_SAME = 0.85
+
+# Whatever bears on where masks are put, on what is called dry or clear, or on the pilot's radio.
+# Not every parameter is an argument, since an including file's own `device` or `seed` would set it.
+_MAP = " ".join([*RoadSettings.options(), *GroundSettings.options(), *PageSettings.options()])
+_RADIO = " ".join(RadioSettings.options())
+_MOUNT = "mount mount_yaw_deg mount_pitch_deg mount_roll_deg gimbal_id gimbal_frame"
+_SEGMENTER = "model dry_chance max_age_s max_age_frames"
+_SENDER = "cap_bytes_s packet_bytes interval_s min_iou"
 
 
 class Argument(NamedTuple):
@@ -40,6 +51,11 @@ def _for(*targets: str, description: str = "") -> Argument:
     return Argument(description or spec.description, targets, spec.default)
 
 
+def _each(names: str, *nodes: str) -> dict[str, Argument]:
+    """Arguments that set the parameters of their own names."""
+    return {name: _for(*(f"{node}.{name}" for node in nodes)) for name in names.split()}
+
+
 ARGUMENTS = {
     "namespace": Argument("For the nodes and their topics. Each drone needs its own."),
     "params_file": Argument(
@@ -63,7 +79,7 @@ ARGUMENTS = {
     ),
     "calibration": _for("downlink.calibration"),
     "fov_deg": _for("downlink.fov_deg"),
-    "model": _for("ttr_segmentation.model"),
+    **_each(_SEGMENTER, "ttr_segmentation"),
     "task": _for("semantic_extractor.task"),
     "pose": _for(
         "pose.source",
@@ -71,7 +87,12 @@ ARGUMENTS = {
     ),
     "autopilot": _for("pose.autopilot", "player.autopilot"),
     "mavlink": _for("pose.mavlink"),
-    "mount": _for("pose.mount", "player.mount"),
+    "fix_datum": _for("pose.fix_datum", "player.fix_datum", "downlink.fix_datum"),
+    **_each(_MOUNT, "pose", "player"),
+    **_each(_RADIO, "downlink", "ground_station"),
+    "mavlink_system": _for(
+        "downlink.mavlink_system", "ground_station.mavlink_system", "pose.mavlink_system"
+    ),
     "radio": _for(
         "downlink.radio",
         "ground_station.radio",
@@ -83,10 +104,8 @@ ARGUMENTS = {
         description="Tells this drone from others on the ground. Unless it is set, it is the "
         "number that ends the namespace, or else one made from its name.",
     ),
-    "key_file": _for("downlink.key_file", "ground_station.key_file"),
-    "allow_unkeyed": _for("downlink.allow_unkeyed", "ground_station.allow_unkeyed"),
-    "out": _for("ground_station.out"),
-    **{name: _for(f"ground_station.{name}") for name in _MAP.split()},
+    **_each(f"{_SENDER} store store_mb", "downlink"),
+    **_each(f"acknowledge out {_MAP}", "ground_station"),
     "input": _for("player.input"),
     "topic": _for("player.topic"),
     "order": _for("player.order"),
@@ -112,14 +131,15 @@ def _taking(names: str, **defaults: str) -> dict[str, str]:
 
 
 _CHAIN = "ttr_segmentation", "semantic_extractor", "downlink", "link_sim", "ground_station"
-_CAMERA = "image camera_info camera_url camera_delay_s calibration fov_deg"
+_LENS = "camera_delay_s calibration fov_deg"
 
 LAUNCH_FILES = {
     "onboard": LaunchFile(
         "All that runs on the drone",
         ("camera", "pose", *_CHAIN[:4]),
         _taking(
-            f"{_CAMERA} model task pose autopilot mavlink mount radio drone key_file allow_unkeyed",
+            f"image camera_info camera_url {_LENS} {_SEGMENTER} task pose autopilot mavlink "
+            f"fix_datum {_MOUNT} {_RADIO} drone {_SENDER} store store_mb",
             image="image",
             respawn="true",
         ),
@@ -127,14 +147,14 @@ LAUNCH_FILES = {
     "ground": LaunchFile(
         "The ground station",
         ("ground_station",),
-        _taking(f"radio out key_file allow_unkeyed {_MAP}", respawn="true"),
+        _taking(f"{_RADIO} acknowledge out {_MAP}", respawn="true"),
     ),
     "replay": LaunchFile(
         "A video or a bag, through the link simulator to a ground station",
         ("player", *_CHAIN),
         _taking(
-            "input topic order rate loop lockstep calibration fov_deg autopilot mount model task "
-            f"preset loss out {_MAP}",
+            f"input topic order rate loop lockstep {_LENS} autopilot fix_datum {_MOUNT} "
+            f"{_SEGMENTER} task {_SENDER} preset loss out {_MAP}",
             use_sim_time="true",
             lockstep="false",
         ),
@@ -143,15 +163,52 @@ LAUNCH_FILES = {
         "The same with a synthetic flight, over a lossy SiK radio",
         ("player", *_CHAIN),
         _taking(
-            "rate loop lockstep task preset loss out page", use_sim_time="true", lockstep="false"
+            f"rate loop lockstep task {_SENDER} preset loss out page token_file",
+            use_sim_time="true",
+            lockstep="false",
         ),
     ),
     "segmentation": LaunchFile(
-        "The segmenter alone", ("ttr_segmentation",), _taking("image model", image="image")
+        "The segmenter alone", ("ttr_segmentation",), _taking(f"image {_SEGMENTER}", image="image")
     ),
     "link": LaunchFile(
         "A live camera, through the link simulator to a ground station",
         _CHAIN,
-        _taking("image camera_info model task", image="image", camera_info="camera_info"),
+        _taking(
+            f"image camera_info {_LENS} {_SEGMENTER} task fix_datum {_SENDER} preset loss out "
+            f"{_MAP}",
+            image="image",
+            camera_info="camera_info",
+        ),
     ),
 }
+
+
+def check_names(launch: str, names: Iterable[str]) -> None:
+    """Raises InputError if the launch file lacks any of these arguments, and says what to give."""
+    faults = [_fault(launch, name) for name in names if name not in LAUNCH_FILES[launch].arguments]
+    if faults:
+        raise InputError("; ".join(faults))
+
+
+def near_misses(launch: str, names: Iterable[str]) -> list[str]:
+    """Warnings for an including file, which may have any arguments of its own."""
+    return [
+        _fault(launch, name)
+        for name in names
+        if name not in ARGUMENTS
+        and difflib.get_close_matches(name, LAUNCH_FILES[launch].arguments, cutoff=_NEARLY_SAME)
+    ]
+
+
+def _fault(launch: str, name: str) -> str:
+    file = LAUNCH_FILES[launch]
+    fault = f"{launch}.launch.py has no argument {name}"
+    if others := [other for other, each in LAUNCH_FILES.items() if name in each.arguments]:
+        fault += f", which belongs to {others[0]}.launch.py"
+    if nodes := [node for node in file.nodes if name in NODES[node].schema.options()]:
+        return f"{fault}: set that parameter of {nodes[0]} in a params_file"
+    if others:
+        return f"{fault}: leave it out"
+    nearest = difflib.get_close_matches(name.lower(), file.arguments, n=1, cutoff=0.0)[0]
+    return f"{fault}: the nearest is {nearest}, and --show-args lists them all"

@@ -12,6 +12,7 @@ from typing import Any
 from floodscout.launching.arguments import (
     ARGUMENTS,
     LAUNCH_FILES,
+    check_names,
     option_of,
 )
 from floodscout.launching.nodes import NODES
@@ -42,7 +43,11 @@ class Process:
 
 
 def plan(launch: str, given: Mapping[str, str], *, config: Path, scratch: Path) -> list[Process]:
-    """`config` is the installed folder of that name. `scratch` lasts as long as the launch."""
+    """`config` is the installed folder of that name. `scratch` lasts as long as the launch.
+
+    Raises InputError for an argument, a node or a parameter that would be passed over.
+    """
+    check_names(launch, given)
     return _Planner(launch, given, config, Path(tempfile.mkdtemp(dir=scratch))).processes()
 
 
@@ -96,6 +101,7 @@ class _Planner:
         elif "player" in self._nodes:
             self._replay()
         self._connect_camera()
+        self._files.check({self._in_full(name): p.parameters for name, p in self._nodes.items()})
         self._check_keys()
         for name, process in self._nodes.items():
             text = self._files.merged(self._in_full(name), process.parameters)
@@ -153,8 +159,7 @@ class _Planner:
             and self._value("semantic_extractor", "source") == "camera"
         ):
             reader = "semantic_extractor"  # which then has a segmenter of its own
-            model = nodes.pop("ttr_segmentation").parameters.get("model")
-            nodes[reader].parameters |= {"model": model} if model else {}
+            nodes[reader].parameters |= nodes.pop("ttr_segmentation").parameters
         for name in nodes.keys() & {"camera", "player", reader}:
             nodes[name].remappings[topics.IMAGE.name] = image
             nodes[name].environment = for_writer(self._config, os.environ)

@@ -1,7 +1,7 @@
 """A plan, as actions of `ros2 launch`."""
 
 import atexit
-import itertools
+import os
 import shutil
 import sys
 import tempfile
@@ -12,14 +12,19 @@ from typing import Any
 from ament_index_python import get_package_share_directory
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.logging import get_logger
 from launch_ros.actions import Node
 
-from floodscout.launching.arguments import ARGUMENTS, LAUNCH_FILES
+from floodscout.launching.arguments import ARGUMENTS, LAUNCH_FILES, check_names, near_misses
 from floodscout.launching.plan import Process, plan
 from floodscout_core.errors import InputError
 
 _BAD_INPUT = 2
 _RESPAWN_DELAY_S = 1.0
+_LAUNCHS_OWN = {
+    *("launch-prefix", "launch-prefix-filter", "emulate_tty", "ros_namespace"),
+    *("sigterm_timeout", "sigkill_timeout"),
+}
 _DRONES: set[object] = set()
 
 
@@ -35,12 +40,18 @@ def _nodes(context: Any, launch: str) -> list[Any]:
     scratch = Path(tempfile.mkdtemp(prefix="floodscout-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     config = Path(get_package_share_directory("floodscout"), "config")
-    given = dict(context.launch_configurations)
+    configurations = context.launch_configurations
+    if is_alone := _is_top_level(context, launch):
+        typed = (word.partition(":=")[0] for word in context.argv)
+        check_names(launch, (name for name in typed if name not in _LAUNCHS_OWN))
+    else:
+        for warning in near_misses(launch, configurations):
+            get_logger("floodscout").warning(warning)
+    given = {name: configurations[name] for name in LAUNCH_FILES[launch].arguments}
     # An autopilot's launch file may include ours, and must not end with one of our nodes.
-    is_alone = ("floodscout", f"{launch}.launch.py") in itertools.pairwise(sys.argv)
     is_required = ARGUMENTS["required"].read("required", given["required"] or str(is_alone))
     if not given["namespace"].startswith("/"):
-        pushed = given.get("ros_namespace", "").split("/")
+        pushed = configurations.get("ros_namespace", "").split("/")
         given["namespace"] = "/" + "/".join(filter(None, (*pushed, given["namespace"])))
     processes = plan(launch, given, config=config, scratch=scratch)
     _check_numbers(processes)
@@ -60,6 +71,14 @@ def _nodes(context: Any, launch: str) -> list[Any]:
         )
         for process in processes
     ]
+
+
+def _is_top_level(context: Any, launch: str) -> bool:
+    """Whether the command names this very file, by its package or by its path."""
+    own = Path(getattr(context.locals, "current_launch_file_path", "")).resolve()
+    name, words = f"{launch}.launch.py", sys.argv[1:]
+    is_by_path = own.name == name and str(own) in map(os.path.realpath, words)
+    return is_by_path or {"floodscout", name} <= set(words)
 
 
 def _check_numbers(processes: list[Process]) -> None:

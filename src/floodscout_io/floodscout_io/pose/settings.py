@@ -52,6 +52,13 @@ class AutopilotSettings(Settings):
         choices=("auto", "horizon", "servo", "airframe"),
     )
 
+    @property
+    def has_unused_mount_angles(self) -> bool:
+        """Whether they were changed, although the camera's angles are the gimbal's."""
+        names = "mount_yaw_deg", "mount_pitch_deg", "mount_roll_deg"
+        is_changed = any(getattr(self, name) != self.options()[name].default for name in names)
+        return is_changed and self.mount == "gimbal"
+
 
 @dataclass(frozen=True, kw_only=True)
 class PoseSettings(AutopilotSettings):

@@ -32,6 +32,10 @@ class PoseNode(FloodscoutNode[PoseSettings]):
             settings = replace(settings, source="mavlink")
         if settings.mavlink and settings.source != "mavlink":
             raise InputError(f"mavlink is set, and source is {settings.source}: give only one")
+        if settings.has_unused_mount_angles:
+            self.get_logger().warning(
+                "the mount's angles are not used, since mount is gimbal: set it to fixed or level"
+            )
         self._autopilots, self._frames = Autopilots(settings), pose_frames()
         self._followed: set[str] = set()
         self._lacking = ""
