@@ -1,6 +1,7 @@
 """Writing that never leaves half a file."""
 
 import io
+import itertools
 import os
 from pathlib import Path
 
@@ -18,6 +19,20 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def unused_name(path: Path, label: str) -> Path:
+    """The first of NAME.LABEL-1, NAME.LABEL-2 and so on that does not exist."""
+    names = (path.with_name(f"{path.name}.{label}-{number}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def is_at(path: Path, opened: os.stat_result) -> bool:
+    """Whether a file is still the one at `path`, and has not been deleted, moved or replaced."""
+    try:
+        return os.path.samestat(path.stat(), opened)
+    except FileNotFoundError:
+        return False
 
 
 def write_all(file: io.FileIO, content: bytes) -> None:

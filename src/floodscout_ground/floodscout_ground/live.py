@@ -1,27 +1,33 @@
 """The station's map and page. They run on other threads, so that the radio never waits."""
 
 import contextlib
-import itertools
 import sqlite3
 import threading
 import time
 import traceback
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
+from floodscout_core.files import is_at
 from floodscout_core.health import Health, Level
 from floodscout_ground.footing import Ground
+from floodscout_ground.journal import RECORDING_NAME
+from floodscout_ground.locks import MAP_STATUS, StatusFile
 from floodscout_ground.mission import database
 from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.store import Store
 from floodscout_ground.page.app import Views
 from floodscout_ground.page.basemap import Basemap
 from floodscout_ground.page.server import PageServer
+from floodscout_ground.progress import look_over, start_over
+from floodscout_ground.recovery import open_store, save_options
 from floodscout_ground.roads.survey import load_roads
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import RECORDING_NAME
+from floodscout_ground.station import Station
+from floodscout_io.channels.base import Transport
 from floodscout_link.seal import read_seal
+from floodscout_link.wire import DroppedError
 
 _FOLLOW_EVERY_S, _RETRY_S, _FINISH_S = 0.5, 5.0, 3.0
 
@@ -31,7 +37,7 @@ class LiveMap:
 
     def __init__(self, settings: StationSettings) -> None:
         self._folder, self._seal = Path(settings.out).expanduser(), read_seal(settings.key_file)
-        self._ground = Ground(settings, guesses=False)
+        self._settings, self._ground = settings, Ground(settings, guesses=False)
         basemap = Basemap(Path(settings.basemap).expanduser()) if settings.basemap else None
         self.roads = load_roads(settings)
         self._views = Views(
@@ -39,10 +45,12 @@ class LiveMap:
             roads=self.roads,
             basemap=basemap,
             health=lambda: self._health,
-            map_fault=lambda: self._fault,
+            map_fault=lambda: self._status.fault,
             damage_found=threading.Event(),
         )
-        self._health, self._fault = Health(Level.WARN, "starting"), ""
+        self._health = Health(Level.WARN, "starting")
+        self._status = StatusFile(self._folder / MAP_STATUS)
+        self._was_remade = False
         self._counts: dict[str, int] = {}
         self._ending, self._stop = threading.Event(), threading.Event()
         self._thread = threading.Thread()
@@ -50,7 +58,9 @@ class LiveMap:
         self.url = self._page.url if self._page else ""
 
     def start(self) -> None:
-        self._thread = threading.Thread(target=self._run, args=[self._open()], daemon=True)
+        store = open_store(self._folder)
+        self._status.report(self._status.fault)
+        self._thread = threading.Thread(target=self._run, args=[store], daemon=True)
         self._thread.start()
         if self._page:
             self._page.start(self._views)
@@ -58,8 +68,8 @@ class LiveMap:
     def health(self, of_link: Health) -> Health:
         """Both together. The page is shown the link's."""
         self._health, values = of_link, of_link.values | self._counts
-        if self._fault and of_link.level != Level.ERROR:
-            return Health(Level.ERROR, self._fault, values)
+        if self._status.fault and of_link.level != Level.ERROR:
+            return Health(Level.ERROR, self._status.fault, values)
         return Health(of_link.level, of_link.message, values)
 
     def close(self, *, wait_s: float | None = _FINISH_S) -> None:
@@ -71,47 +81,58 @@ class LiveMap:
             self._thread.join(wait_s)
             self._stop.set()
             self._thread.join()
-
-    def _open(self) -> Store:
-        """A damaged map is set aside, and made again from the recording."""
-        try:
-            return Store(self._folder, Clock.UTC)
-        except database.DamagedMapError:
-            self._set_aside()
-            return Store(self._folder, Clock.UTC)
-
-    def _set_aside(self) -> None:
-        names = (self._folder / f"{database.NAME}.damaged-{n}" for n in itertools.count(1))
-        aside = next(name for name in names if not name.exists())
-        for name in database.FILES:
-            with contextlib.suppress(FileNotFoundError):
-                (self._folder / name).rename(f"{aside}{name.removeprefix(database.NAME)}")
+        self._status.close()
 
     def _run(self, opened: Store | None) -> None:
+        is_damaged = False
         while True:
             try:
-                with contextlib.closing(opened or self._open()) as store:
+                sets_aside, is_damaged = is_damaged, False
+                store, opened = opened or open_store(self._folder, is_damaged=sets_aside), None
+                with contextlib.closing(store), database.explaining_faults(self._folder):
                     return self._follow(store)
-            except (OSError, InputError, sqlite3.OperationalError) as error:
-                self._fault = f"the map has stopped ({error}): check the disk"
-            except sqlite3.DatabaseError as error:
-                self._fault = f"the map was damaged ({error}): it is being made again"
-                self._set_aside()
+            except (database.DamagedMapError, DroppedError):  # the second, from a description
+                self._status.report("the map was damaged, and is being made again")
+                if not self._was_remade:  # or a lasting fault would fill the disk with copies
+                    is_damaged = self._was_remade = True
+                    continue
+            except (OSError, InputError, sqlite3.Error) as error:
+                self._status.report(f"the map has stopped ({error.__cause__ or error})")
+                self._was_remade = False
             except Exception as error:  # a map that stands still must never look live
-                self._fault = f"the map has stopped on a fault of Floodscout's: {error!r}"
+                self._status.report(f"the map has stopped on a fault of Floodscout's ({error!r})")
                 traceback.print_exc()
-            opened = None
             if self._ending.wait(_RETRY_S):
                 return
 
     def _follow(self, store: Store) -> None:
-        follower = Follower(self._folder / RECORDING_NAME, store, self._ground, self._seal)
+        recording, file = self._folder / RECORDING_NAME, self._folder / database.NAME
+        opened, follower, is_last = file.stat(), None, False
+        save_options(self._folder, self._settings)
         self._views.damage_found.clear()
-        while not self._ending.is_set():
-            if self._views.damage_found.is_set():
-                raise sqlite3.DatabaseError("a part of it cannot be read")
+        while not is_last:
+            is_last = self._ending.is_set()
+            if self._views.damage_found.is_set() or not is_at(file, opened):
+                raise sqlite3.DatabaseError("a part of it cannot be read, or it was replaced")
+            if not (look_over(recording, store) and follower):
+                if follower:
+                    follower.finish()
+                    start_over(store)
+                follower = Follower(recording, store, self._ground, self._seal)
             follower.catch_up(time.time(), self._stop)
-            self._fault, self._counts = "", store.counts()
+            if is_last:
+                follower.finish()
+            self._counts, self._was_remade = store.counts(), False
+            self._status.report("")
             self._ending.wait(_FOLLOW_EVERY_S)
-        follower.catch_up(time.time(), self._stop)
-        follower.finish()
+
+
+@contextlib.contextmanager
+def running(
+    settings: StationSettings, open_radio: Callable[[], Transport]
+) -> Iterator[tuple[Station, LiveMap]]:
+    """A station with its map. The map ends first, while the station still holds the folder."""
+    with contextlib.ExitStack() as last, contextlib.closing(LiveMap(settings)) as live:
+        station = last.enter_context(contextlib.closing(Station(settings, open_radio())))
+        live.start()
+        yield station, live

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from floodscout_core.errors import InputError
 from floodscout_core.health import Health, Level
+from floodscout_ground.journal import RECORDING_NAME, Journal
 from floodscout_ground.settings import StationSettings
 from floodscout_io.channels.base import Transport
 from floodscout_link.acknowledger import REPLY_EVERY_S, Acknowledger
@@ -15,11 +16,10 @@ from floodscout_link.codec.coder import decode_run
 from floodscout_link.mask_files import write_picture
 from floodscout_link.picture import ReceivedPicture
 from floodscout_link.receiver import Receiver
-from floodscout_link.recording import HEADER, PACKET, Recorder, Recording
+from floodscout_link.recording import HEADER, PACKET, Recording
 from floodscout_link.seal import read_seal
 from floodscout_link.wire import REMEDIES
 
-RECORDING_NAME = "link.fslink"
 STEP_S = 0.02
 _SHOW_EVERY_S, _SILENCE_S = 0.2, 5.0
 _HELD_BYTES, _PIXELS_A_STEP = 64 * 10**6, 8 * 10**6
@@ -32,7 +32,10 @@ def latest_mask_path(folder: Path, drone: int) -> Path:
 
 
 class Station:
-    """Takes over the transport, and closes it. Call `step` every STEP_S."""
+    """Takes over the transport, and closes it. Call `step` every STEP_S.
+
+    Raises InputError if another station is writing to the folder.
+    """
 
     def __init__(self, settings: StationSettings, transport: Transport) -> None:
         self._transport, self._acknowledges = transport, settings.acknowledge
@@ -41,8 +44,8 @@ class Station:
             seal = read_seal(settings.key_file)
             self.receiver = Receiver(seal, max_bytes=_HELD_BYTES, recalls=True)
             self._recall(self.folder / RECORDING_NAME)
-            (self.folder / "latest").mkdir(parents=True, exist_ok=True)
-            self._recorder = Recorder(self.folder / RECORDING_NAME)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._journal = Journal(self.folder, seal)
         except BaseException:
             transport.close()
             raise
@@ -62,10 +65,7 @@ class Station:
         with self._surviving("the radio", now_s):
             heard = self._transport.receive()
         for packet, source in heard:
-            is_recorded = False
-            with self._surviving("the recording", now_s):
-                self._recorder.add(packet, wall_s)
-                is_recorded = True
+            is_recorded = self._journal.add(packet, wall_s)
             if (drone := self.receiver.accept(packet, now_s)) is not None:
                 self._heard_s = now_s
                 # What is acknowledged the drone may drop, so it must be on this disk.
@@ -84,6 +84,8 @@ class Station:
         dropped = self.receiver.dropped
         values: dict[str, object] = {"packets_accepted": self.receiver.accepted}
         values |= {f"packets_{fault.value}": count for fault, count in sorted(dropped.items())}
+        if fault := self._journal.fault:
+            return Health(Level.ERROR, f"{fault}: check the disk", values)
         if abs(now_s - self._fault_s) < _SILENCE_S:
             return Health(Level.ERROR, self._fault, values)
         if self._heard_s is not None and abs(now_s - self._heard_s) < _SILENCE_S:
@@ -95,9 +97,7 @@ class Station:
         return Health(Level.WARN, "waiting for packets", values)
 
     def close(self) -> None:
-        with self._surviving("the recording", 0.0):
-            self._recorder.sync()
-        self._recorder.close()
+        self._journal.close()
         self._transport.close()
 
     def _recall(self, path: Path) -> None:
@@ -129,10 +129,7 @@ class Station:
                 self._fault_s = now_s
 
     def _reply(self, now_s: float) -> None:
-        replies, is_safe = self._acknowledger.replies(), False
-        with self._surviving("the recording", now_s):
-            self._recorder.sync()
-            is_safe = True
+        replies, is_safe = self._acknowledger.replies(), self._journal.sync()
         with self._surviving("the radio", now_s):
             for reply, source in replies if is_safe else ():
                 self._transport.send(reply, source)
@@ -149,7 +146,9 @@ class Station:
                 pictures.append(picture)
                 pixels += picture.mask.size
                 with self._surviving("the mission folder", now_s):
-                    write_picture(latest_mask_path(self.folder, drone), picture)
+                    path = latest_mask_path(self.folder, drone)
+                    path.parent.mkdir(exist_ok=True)
+                    write_picture(path, picture)
         return pictures
 
     @contextlib.contextmanager

@@ -1,11 +1,11 @@
 """The store's file: opening it, and reading what it holds even when it is damaged."""
 
-import itertools
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
 from floodscout_core.errors import InputError
+from floodscout_core.files import unused_name
 
 FORMAT_VERSION = 1
 _APPLICATION_ID, _APPLICATION_ID_AT = b"FSst", slice(68, 72)
@@ -64,8 +64,7 @@ def set_aside(path: Path) -> Path:
     """Rename a damaged store, which must be closed. Returns its new path."""
     if _header(path)[_APPLICATION_ID_AT] != _APPLICATION_ID:
         raise InputError(f"{path} is not a Floodscout store: give another path")
-    names = (path.with_name(f"{path.name}.damaged-{number}") for number in itertools.count(1))
-    return path.rename(next(name for name in names if not name.exists()))
+    return path.rename(unused_name(path, "damaged"))
 
 
 def stored_packets(path: Path) -> Iterator[bytes]:

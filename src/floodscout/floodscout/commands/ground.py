@@ -1,7 +1,6 @@
 """Receive masks from drones, and show their flood map on a page, until Ctrl-C. It needs no ROS."""
 
 import argparse
-import contextlib
 import time
 
 from floodscout.commands.options import add_options, read_options
@@ -18,16 +17,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, StationSettings)
-    from floodscout_ground.live import LiveMap
-    from floodscout_ground.station import STEP_S, Station
+    from floodscout_ground.live import running
+    from floodscout_ground.station import STEP_S
     from floodscout_link.transports.address import open_transport
 
-    with contextlib.ExitStack() as stack:
-        stop = stack.enter_context(stop_on_signals())
-        live = stack.enter_context(contextlib.closing(LiveMap(settings)))
-        station = Station(settings, open_transport(settings, on_ground=True))
-        stack.callback(station.close)
-        live.start()
+    with (
+        stop_on_signals() as stop,
+        running(settings, lambda: open_transport(settings, on_ground=True)) as (station, live),
+    ):
         print(f"Receiving by {settings.radio} into {station.folder}", flush=True)
         if live.url:
             print(f"The map is at {live.url}", flush=True)

@@ -5,7 +5,7 @@ import json
 import time
 from pathlib import Path
 
-from floodscout.commands.options import add_options, read_options
+from floodscout.commands.options import add_options, read_options, tell_problems
 from floodscout_core.errors import InputError
 from floodscout_ground.settings import RoadSettings, read_place
 
@@ -22,15 +22,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     start, end = (read_place(name, vars(arguments)[name]) for name in ("start", "end"))
-    from floodscout_ground.mission.snapshot import open_map
+    from floodscout_ground.recovery import read_whole_map
     from floodscout_ground.roads.route import find_route
     from floodscout_ground.roads.survey import load_roads
 
-    with open_map(arguments.map) as snapshot:
-        snapshot.check_current()
-        if not (roads := load_roads(read_options(arguments, RoadSettings))):
-            raise InputError("a route needs roads: give --roads and an OpenStreetMap extract")
-        route = find_route(roads.survey(snapshot, snapshot.now_s(time.time())), start, end)
+    if not (roads := load_roads(read_options(arguments, RoadSettings))):
+        raise InputError("a route needs roads: give --roads and an OpenStreetMap extract")
+    route, was_damaged = read_whole_map(
+        arguments.map,
+        lambda snapshot: find_route(
+            roads.survey(snapshot, snapshot.now_s(time.time())), start, end
+        ),
+    )
+    if was_damaged:
+        tell_problems(["the map was damaged, and has been made again from the link recording"])
     if arguments.json:
         print(json.dumps(route))
         return

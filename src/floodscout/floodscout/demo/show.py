@@ -18,11 +18,11 @@ from floodscout.pipeline import run
 from floodscout.results import check_destination
 from floodscout_core.errors import InputError
 from floodscout_core.frame import Frame
+from floodscout_ground.journal import RECORDING_NAME
 from floodscout_ground.live import LiveMap
 from floodscout_ground.mission import database
 from floodscout_ground.page.server import PageServer
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import RECORDING_NAME
 from floodscout_link.receiver import Receiver
 from floodscout_link.recording import Recording
 from floodscout_link.wire import Fault

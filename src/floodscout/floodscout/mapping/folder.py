@@ -10,17 +10,14 @@ from pathlib import Path
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.files import write_whole
 from floodscout_ground.exports import bundle
+from floodscout_ground.journal import RECORDING_NAME
+from floodscout_ground.locks import FolderLock
 from floodscout_ground.mission import database
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.station import RECORDING_NAME
-from floodscout_link.recording import HEADER
+from floodscout_ground.recovery import has_packets
 
 SUMMARY = "summary.json"
 _WRITTEN = re.compile("|".join([bundle.NAMES, *map(re.escape, database.FILES)]))
-
-
-def has_packets(recording: Path) -> bool:
-    return recording.exists() and recording.stat().st_size > len(HEADER)
 
 
 def earlier_files(out: Path, sources: list[Path], *, overwrite: bool) -> list[Path]:
@@ -45,6 +42,12 @@ def earlier_files(out: Path, sources: list[Path], *, overwrite: bool) -> list[Pa
 def building(out: Path, earlier: list[Path]) -> Iterator[Path]:
     """Where to make the new map. If that is refused, the folder is left as it was."""
     out.mkdir(parents=True, exist_ok=True)
+    with contextlib.closing(FolderLock(out)), _building(out, earlier) as folder:
+        yield folder
+
+
+@contextlib.contextmanager
+def _building(out: Path, earlier: list[Path]) -> Iterator[Path]:
     if earlier:
         with tempfile.TemporaryDirectory(prefix=".new-map", dir=out) as scratch:
             yield Path(scratch)

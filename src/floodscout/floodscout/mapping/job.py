@@ -1,7 +1,6 @@
 """A recorded flight in, a folder with its map out."""
 
 import contextlib
-import math
 import sqlite3
 import threading
 import time
@@ -11,23 +10,25 @@ from typing import Any
 
 from tqdm import tqdm
 
-from floodscout.mapping.folder import building, earlier_files, has_packets
+from floodscout.mapping.folder import building, earlier_files
 from floodscout.mapping.settings import MapSettings
 from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
 from floodscout_core.memory import release_freed_memory
 from floodscout_ground.exports import bundle
 from floodscout_ground.footing import Ground
+from floodscout_ground.journal import RECORDING_NAME
+from floodscout_ground.locks import RECORDING_STATUS, read_status
 from floodscout_ground.mission import database
-from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import Store
+from floodscout_ground.progress import INCOMPLETE, start_over
+from floodscout_ground.recovery import has_packets, map_recording
 from floodscout_ground.roads.survey import load_roads
-from floodscout_ground.station import RECORDING_NAME
 from floodscout_io.flights.files import open_flight
 from floodscout_io.flights.settings import FlightSettings
-from floodscout_link.recording import HEADER
+from floodscout_link.recording import HEADER, Recording
 from floodscout_link.seal import read_seal
 from floodscout_link.wire import REMEDIES
 
@@ -74,7 +75,7 @@ def make_map(
                 causes = [f"{n} with: {why}" for why, n in summary["pictures_left_off"].items()]
                 told = "; ".join([*causes[:3], *problems[:2]] or ["it holds none"])
                 raise InputError(f"no picture of {paths[0]} could be mapped; {told}")
-            is_whole = not (problems or _CUT_SHORT in summary["notes"])
+            is_whole = not (problems or {_CUT_SHORT, INCOMPLETE} & set(summary["notes"]))
             status = "interrupted" if stop.is_set() else "complete" if is_whole else "incomplete"
             facts = {"status": status, "problems": problems}
             return bundle.export(snapshot, folder, roads, facts=facts)
@@ -127,13 +128,19 @@ def _of_recording(path: Path, settings: MapSettings) -> Filler:
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
         with _filling(out, Clock.UTC, stop) as store:
-            follower = Follower(path, store, ground, seal)
-            follower.catch_up(math.inf, stop)
-            follower.finish()
-            for name in ("recording_bytes", "read_bytes"):  # the new folder has no recording
-                store.set_fact(name, 0)
-        dropped = () if follower.receiver.accepted else follower.receiver.dropped
-        return [f"{path}: {REMEDIES[fault]}" for fault in dropped if fault in REMEDIES]
+            receiver = map_recording(path, store, ground, seal, stop)
+            start_over(store)  # the new folder has no recording
+            recording, problems = Recording(path), []
+            sum(1 for _ in recording)
+            if recording.skipped_bytes:
+                problems.append(f"{path}: {recording.skipped_bytes} bytes are cut short or damaged")
+            if fault := read_status(path.with_name(RECORDING_STATUS)):
+                problems.append(f"{path}: {fault}")
+            dropped = () if receiver.accepted else receiver.dropped
+            problems += [f"{path}: {REMEDIES[fault]}" for fault in dropped if fault in REMEDIES]
+            if problems:
+                store.note(INCOMPLETE)
+        return problems
 
     return fill
 
@@ -141,14 +148,11 @@ def _of_recording(path: Path, settings: MapSettings) -> Filler:
 def _of_map(folder: Path, settings: MapSettings) -> Filler:
     if settings.dem or settings.takeoff_height_m:
         raise InputError(f"{folder} is on the ground already: map the flight again to move it")
-    database.connect(folder).close()
+    database.verify(folder)
 
     def fill(out: Path, _: threading.Event) -> list[str]:
-        with (
-            open_map(folder) as old,
-            contextlib.closing(sqlite3.connect(out / database.NAME)) as new,
-        ):
-            old.connection.backup(new)
+        with open_map(folder) as old:
+            old.copy_to(out)
         return []
 
     return fill

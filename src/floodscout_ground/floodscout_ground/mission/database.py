@@ -1,12 +1,18 @@
 """The mission's file: SQLite, with each tile's cells compressed in a row."""
 
+import contextlib
 import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import zstandard
 
+from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
+from floodscout_core.files import unused_name
+from floodscout_core.sqlite import FAULTS, is_damage
+from floodscout_ground.locks import is_locked
 from floodscout_ground.mission.cells import Bytes, Cells
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, TileKey
 
@@ -41,37 +47,93 @@ class DamagedMapError(InputError):
 
 
 def connect(folder: Path, *, creates: bool = False) -> sqlite3.Connection:
-    """One thread at a time may use it."""
+    """One thread at a time may use it. Unless it `creates`, the folder may be read-only."""
     path = folder / NAME
     if not (creates or path.is_file()):
         raise InputError(f"{folder} has no {NAME}: give a folder that `ground` or `map` wrote")
-    try:
-        database = sqlite3.connect(path, check_same_thread=False)
-    except sqlite3.OperationalError as error:
-        raise InputError(f"cannot open {path} ({error}): check its folder") from error
-    try:
-        if creates and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+    with explaining_faults(folder), contextlib.ExitStack() as stack:
+        database = _open(path) if creates else _open_to_read(path)
+        stack.callback(database.close)
+        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        if creates and not tables:
             database.execute("PRAGMA journal_mode = WAL")
             database.executescript(_SCHEMA)
         if database.execute("PRAGMA application_id").fetchone() != (_APPLICATION,):
+            if not tables or {"facts", "tiles"} <= tables:
+                raise sqlite3.DatabaseError("its header is lost")
             raise InputError(f"{path} is not a Floodscout map: choose another folder")
         if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
             raise InputError(f"{path} is from a newer Floodscout: upgrade to read it")
         database.execute("PRAGMA synchronous = NORMAL")
-        if creates and database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            raise sqlite3.DatabaseError("its pages do not fit together")
-    except BaseException as error:
-        database.close()
-        if isinstance(error, sqlite3.OperationalError):
-            raise InputError(f"cannot use {path} ({error}): check the disk") from error
-        if isinstance(error, sqlite3.DatabaseError):
-            raise damaged(folder, error) from error
-        raise
+        if creates:
+            _verify(database)
+        stack.pop_all()
     return database
 
 
-def damaged(folder: Path, error: Exception) -> DamagedMapError:
-    return DamagedMapError(f"{folder / NAME} is damaged ({error}): delete it, and map again")
+def verify(folder: Path) -> None:
+    """Reads the whole file. Raises DamagedMapError also for damage that queries would not show."""
+    with contextlib.closing(connect(folder)) as database, explaining_faults(folder):
+        _verify(database)
+
+
+@contextlib.contextmanager
+def explaining_faults(folder: Path) -> Iterator[None]:
+    """Turns SQLite's errors into DamagedMapError, or into InputError if the disk is at fault."""
+    try:
+        yield
+    except FAULTS as error:
+        if is_damage(error):
+            cause = "".join(filter(str.isprintable, str(error)))
+            raise DamagedMapError(
+                f"{folder / NAME} is damaged ({cause}): map its flight or its recording again"
+            ) from error
+        raise InputError(f"cannot use {folder / NAME} ({error}): check the disk") from error
+
+
+def set_aside(folder: Path) -> None:
+    """Renames a map that is not open for writing, with its log."""
+    aside = unused_name(folder / NAME, "damaged")
+    for name in FILES:
+        with contextlib.suppress(FileNotFoundError):
+            (folder / name).rename(f"{aside}{name.removeprefix(NAME)}")
+
+
+def _open(path: Path, options: str = "") -> sqlite3.Connection:
+    address = f"{path.absolute().as_uri()}?{options}"
+    return sqlite3.connect(address, uri=True, check_same_thread=False)
+
+
+def _open_to_read(path: Path) -> sqlite3.Connection:
+    """SQLite's readers share a file beside the database, which a read-only or full disk refuses."""
+    database = _open(path, "mode=rw")
+    try:
+        database.execute("PRAGMA application_id")
+    except FAULTS as error:
+        database.close()
+        if is_damage(error) or is_locked(path.parent):
+            raise
+    else:
+        return database
+    if not path.with_name(f"{NAME}-wal").exists():
+        return _open(path, "immutable=1")
+    # A killed station's newest water is in the log, which an immutable database would ignore.
+    database = _open(path, "mode=ro&vfs=unix-none")
+    database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return database
+
+
+def _verify(database: sqlite3.Connection) -> None:
+    if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError("its pages do not fit together")
+    facts = dict(database.execute("SELECT name, value FROM facts"))
+    numbers = [facts.get(name, 0) for name in ("revision", "recording_bytes", "read_bytes")]
+    if (
+        facts.get("clock", Clock.UTC) not in list(Clock)
+        or not all(isinstance(number, int) and number >= 0 for number in numbers)
+        or not isinstance(facts.get("lead_s", 0), int | float)
+    ):
+        raise sqlite3.DatabaseError("its facts make no sense")
 
 
 def wrapped(key: TileKey) -> TileKey:
@@ -103,5 +165,5 @@ def _inflated(blob: bytes, *, planes: int) -> Bytes:
     try:
         content = zstandard.ZstdDecompressor().stream_reader(blob).read(planes * TILE**2 + 1)
         return np.frombuffer(bytearray(content), np.uint8).reshape(planes, TILE, TILE)
-    except (zstandard.ZstdError, ValueError) as error:
+    except (zstandard.ZstdError, TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(f"a tile cannot be read: {error}") from error

@@ -16,11 +16,10 @@ from floodscout_ground.mission import database
 from floodscout_ground.mission.cells import COVERED, DRY, UNSEEN, Bytes, Cells
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, Box, Points, TileKey, cell_m
 from floodscout_ground.mission.store import MAPPED
-from floodscout_ground.station import RECORDING_NAME
+from floodscout_ground.progress import why_stale
 
 _HELD_TILES, _TRACK_POINTS = 24, 1000
-_SAME_AREA_M, _MOST_UNREAD_BYTES, _FAILING_PICTURES = 100_000, 30_000, 3
-BEHIND = "the map is behind the link recording, and may lack new water"
+_SAME_AREA_M, _FAILING_PICTURES = 100_000, 3
 _CAUTION = np.arange(256, dtype=np.uint8)
 _CAUTION[[DRY, UNSEEN]] = UNSEEN, DRY
 """Orders the kinds so that the greatest of several is safe to show. It is its own inverse."""
@@ -28,28 +27,22 @@ _CAUTION[[DRY, UNSEEN]] = UNSEEN, DRY
 
 @contextlib.contextmanager
 def open_map(folder: Path) -> Iterator["Snapshot"]:
-    with contextlib.closing(database.connect(folder)) as connection:
-        try:
-            yield Snapshot(connection, folder / RECORDING_NAME)
-        except sqlite3.OperationalError as error:
-            raise InputError(
-                f"cannot read the map in {folder} ({error}): check the disk"
-            ) from error
-        except sqlite3.DatabaseError as error:
-            raise database.damaged(folder, error) from error
+    with (
+        contextlib.closing(database.connect(folder)) as connection,
+        database.explaining_faults(folder),
+    ):
+        yield Snapshot(connection, folder)
 
 
 class Snapshot:
-    def __init__(self, connection: sqlite3.Connection, recording: Path) -> None:
+    def __init__(self, connection: sqlite3.Connection, folder: Path) -> None:
         self.connection, self._query = connection, connection.execute
         self._query("BEGIN")
         facts = dict(self._query("SELECT name, value FROM facts"))
         self.clock = Clock(facts.get("clock", Clock.UTC))
         self.revision: int = facts.get("revision", 0)
         self._lead_s: float = facts.get("lead_s", 0.0)
-        heard_bytes = recording.stat().st_size if recording.exists() else 0
-        self.is_behind: bool = heard_bytes - facts.get("read_bytes", 0) > _MOST_UNREAD_BYTES
-        """Whether the station has heard much that is not on the map yet."""
+        self._folder, self.facts = folder, facts
         self._tile = lru_cache(_HELD_TILES)(lambda key: database.read_tile(connection, key))
 
     @cached_property
@@ -102,9 +95,21 @@ class Snapshot:
         causes = [cause for (cause,) in self._query(query, [drone, _FAILING_PICTURES])]
         return causes[-1] if len(causes) == _FAILING_PICTURES and all(causes) else ""
 
+    @cached_property
+    def staleness(self) -> str:
+        """Why it may lack water that its station has heard of, if it may."""
+        return why_stale(self._folder, self.facts)
+
     def check_current(self) -> None:
-        if self.is_behind:
-            raise InputError(f"{BEHIND}: let `floodscout ground` catch up")
+        """Raises InputError if it is stale."""
+        if self.staleness:
+            remedy = "check the disk, and let `floodscout ground` catch up"
+            raise InputError(f"{self.staleness}: {remedy}")
+
+    def copy_to(self, folder: Path) -> None:
+        """Writes this moment of the map into a folder that has none."""
+        with contextlib.closing(sqlite3.connect(folder / database.NAME)) as copy:
+            self.connection.backup(copy)
 
     def track(self, drone: int) -> list[tuple[float, float]]:
         """Longitudes and latitudes of its mapped pictures, thinned out."""

@@ -23,7 +23,7 @@ from floodscout_ground import legend
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.database import DamagedMapError
 from floodscout_ground.mission.grid import Box
-from floodscout_ground.mission.snapshot import BEHIND, Snapshot, open_map
+from floodscout_ground.mission.snapshot import Snapshot, open_map
 from floodscout_ground.page.access import admit
 from floodscout_ground.page.basemap import Basemap
 from floodscout_ground.page.tiles import MAX_ZOOM, flood_tile
@@ -80,7 +80,7 @@ class Views:
             ]
             corners = extent and grid.longitude_latitude(np.reshape(extent, (2, 2)))[:, ::-1]
             return snapshot.summary() | {
-                "halted": self.map_fault() or BEHIND * snapshot.is_behind,
+                "halted": self.map_fault() or snapshot.staleness,
                 "revision": snapshot.revision,
                 "bounds": None if corners is None else corners.tolist(),
                 "drones": drones,

@@ -16,9 +16,9 @@ from floodscout_core.health import Health
 from floodscout_core.pose import PoseSample
 from floodscout_core.ros.messages import task_mask_message
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_ground.live import LiveMap
+from floodscout_ground.live import running
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import STEP_S, Station
+from floodscout_ground.station import STEP_S
 from floodscout_ground.view import paint
 from floodscout_link.picture import ReceivedPicture
 from floodscout_link.ros.topics import link_clock, node_transport
@@ -38,12 +38,10 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
     def start(self) -> None:
         settings = self.settings
         self._link_clock = link_clock(self, settings)
-        with contextlib.ExitStack() as stack:
-            self._live = stack.enter_context(contextlib.closing(LiveMap(settings)))
-            self._station = Station(settings, node_transport(self, on_ground=True))
-            stack.callback(self._station.close)
-            self._live.start()
-            self._running = stack.pop_all()
+        self._running = contextlib.ExitStack()
+        self._station, self._live = self._running.enter_context(
+            running(settings, lambda: node_transport(self, on_ground=True))
+        )
         self.every(STEP_S, self._step, self._link_clock)
         self.get_logger().info(f"receiving by {settings.radio} into {self._station.folder}")
         if self._live.url:

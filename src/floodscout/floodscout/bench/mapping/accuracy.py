@@ -23,12 +23,12 @@ from floodscout_core.geometry import inverse
 from floodscout_core.pose import Pose
 from floodscout_ground.footing import Ground
 from floodscout_ground.heading import WAIT_S, HeadingFinder
+from floodscout_ground.journal import RECORDING_NAME
 from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import Store
 from floodscout_ground.roads.survey import load_roads
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import RECORDING_NAME
 from floodscout_link.cost import CALENDAR_S
 from floodscout_link.seal import Seal
 from semantic_extractor.tasks import load_task

@@ -23,12 +23,13 @@ from floodscout.demo.village import LATITUDE_DEG, LONGITUDE_DEG
 from floodscout_core.classes import FLOODNET
 from floodscout_core.clock import Clock
 from floodscout_ground.footing import Ground
+from floodscout_ground.journal import RECORDING_NAME
 from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import Store
 from floodscout_ground.roads.survey import load_roads
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import RECORDING_NAME, STEP_S, Station
+from floodscout_ground.station import STEP_S, Station
 from floodscout_io.video_writer import VideoWriter
 from floodscout_link.cost import CALENDAR_S
 from floodscout_link.recording import Record, Recording
