@@ -75,9 +75,9 @@ def test_the_default_task_names_its_groups_and_keeps_a_stream_of_one_pixel():
     assert (made.classes.names[TREE], made.classes.names[GRASS]) == ("cover", "open dry ground")
 
 
-@pytest.mark.parametrize("name", ["map", "vqa-learned"])
+@pytest.mark.parametrize("name", ["vqa", "vqa-learned"])
 def test_another_class_table_or_a_stray_id_is_refused_by_name(name):
-    with pytest.raises(InputError, match=f"task {name} .*flooded road.* has land, water"):
+    with pytest.raises(InputError, match=f"task {name} .*flooded building.* has land, water"):
         TASKS[name].apply(np.zeros((8, 8), np.uint8), WATER_OR_LAND)
     with pytest.raises(InputError, match="the id 10, and its class table ends at 9"):
         TASKS[name].apply(np.array([[10, UNKNOWN]], np.uint8), FLOODNET)

@@ -129,9 +129,10 @@ def test_bad_input_is_counted_and_a_bad_task_is_refused_in_flight(peer, tmp_path
         peer.until(lambda: masks.publish(image_message(mask, Header())) or cause in peer.log())
 
     fault(street(), "no class table")
+    assert switch(peer, "buildings").successful
     tables.publish(class_table_message(WATER_OR_LAND))
     fault(street(), "needs the class 'flooded building', and the mask has land, water")
-    assert "land, water" in switch(peer, "map").reason
+    assert "land, water" in switch(peer, "vqa").reason
     assert not heard
     tables.publish(class_table_message(FLOODNET))
     fault(street() + 20, "holds the id 29, and its class table ends at 9")

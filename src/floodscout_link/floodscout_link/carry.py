@@ -72,7 +72,8 @@ def what_is_new(cells: Mask, predicted: Mask, kinds: Kinds, *, reach: int) -> Ce
     """
     was, now = kinds[predicted], kinds[cells]
     differs = predicted != cells
-    unsafe = differs & (predicted != UNKNOWN) & (was != WET) & ((was != DRY) | (now != DRY))
+    still_holds = np.where(was == DRY, now == DRY, (was > DRY) & (now >= DRY))
+    unsafe = differs & (predicted != UNKNOWN) & (was != WET) & ~still_holds
     square = np.ones((reach, reach), np.uint8)
     cores = cv2.erode(differs.view(np.uint8), square)
     broad = cv2.dilate(cores, np.ones((reach + 1 + reach % 2,) * 2, np.uint8)).view(bool)

@@ -6,27 +6,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core import compiling
-from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.classes import DRY_ROLES, UNKNOWN, ClassTable, Role
 from floodscout_core.frame import Mask
 from floodscout_link.grid import Size, cell_of_pixel
 
 Kinds = NDArray[np.uint8]
 """What each of the 256 values of a mask is."""
 
-UNLISTED, DRY, WET = range(3)
+UNLISTED, WET, DRY, COVER, MAYBE_WET = range(5)
+"""Those from DRY on are land. MAYBE_WET is a flooded building, or a class with no role."""
+_KINDS = {
+    Role.WATER: WET,
+    Role.COVER: COVER,
+    Role.FLOODED_BUILDING: MAYBE_WET,
+    Role.NONE: MAYBE_WET,
+}
+_KINDS |= dict.fromkeys(DRY_ROLES, DRY)
 
 
 def kinds_of(classes: ClassTable | None) -> Kinds:
-    kinds = np.full(256, UNLISTED, np.uint8)
-    if classes:
-        kinds[: len(classes)], kinds[classes.water_ids] = DRY, WET
-    return kinds
+    """By their roles. Without a table, every value is unlisted."""
+    return classes.lookup(_KINDS, default=UNLISTED) if classes else np.full(256, UNLISTED, np.uint8)
 
 
 def coarsen(mask: Mask, grid: Size, kinds: Kinds, *, least_wet: float = 0.5) -> Mask:
-    """A cell is water from the share `least_wet` up, dry only if all of it is, or else unknown.
+    """A cell is water from the share `least_wet` up, land only if all of it is, or else unknown.
 
-    It takes its commonest class on that side. An id outside the class table needs a whole cell.
+    It takes its commonest class on that side, but is never dry ground if any of it may be wet.
+    An id outside the class table needs a whole cell.
     """
     (height, width), (columns, rows) = mask.shape, grid
     xs = np.searchsorted(cell_of_pixel(width, columns), np.arange(columns + 1))
@@ -64,15 +71,21 @@ def _coarsen(
                         present[distinct] = value
                         distinct += 1
                     counts[value] += 1
-            area = dry = wet = 0
+            area = land = wet = 0
+            may_be_wet = False
             for value in present[:distinct]:
                 area += counts[value]
-                dry += counts[value] * (kinds[value] == DRY)
+                land += counts[value] * (kinds[value] >= DRY)
+                may_be_wet |= kinds[value] == MAYBE_WET
                 wet += counts[value] * (kinds[value] == WET)
-            side = WET if wet and wet >= least_wet * area else DRY if dry == area else -1
+            is_wet = wet > 0 and wet >= least_wet * area
             best, most = UNKNOWN, 0
             for value in present[:distinct]:
-                if (kinds[value] == side or distinct == 1) and counts[value] > most:
+                if is_wet:
+                    may_stand = kinds[value] == WET
+                else:
+                    may_stand = land == area and not (may_be_wet and kinds[value] == DRY)
+                if (may_stand or distinct == 1) and counts[value] > most:
                     best, most = value, counts[value]
                 counts[value] = 0
             cells[row, column] = best

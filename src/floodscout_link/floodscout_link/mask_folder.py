@@ -64,7 +64,7 @@ def _is_of_a_run(summary: Path) -> bool:
 
 
 def _read_table(path: Path) -> ClassTable:
-    remedy = "give floodnet, or a JSON list of classes with name, color_rgb and is_water"
+    remedy = "give floodnet, or a JSON list of classes with name, color_rgb and role"
     if not path.is_file() or path.stat().st_size > _MAX_TABLE_BYTES:
         raise InputError(f"{path} is not a file of at most 1 MB: {remedy}")
     try:

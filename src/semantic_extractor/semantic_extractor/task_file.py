@@ -6,14 +6,15 @@ from pathlib import Path
 
 import yaml
 
+from floodscout_core.classes import Role
 from floodscout_core.errors import InputError
 from floodscout_core.frame import MAX_SIDE_PX
 from floodscout_core.table_file import heading
-from semantic_extractor.filters import ClassFilter
+from semantic_extractor.filters import ClassFilter, Members
 from semantic_extractor.training.recipe import check_task_name
 
 MAX_FILE_BYTES = 64 * 1024
-_KEYS = ("name", "keep", "merge", "max_side")
+_KEYS = ("name", "keep", "merge", "roles", "max_side")
 _LEAST_SIDE = 16
 
 
@@ -58,10 +59,12 @@ def _class_filter(root: yaml.Node | None, stem: str) -> ClassFilter:
         for each in names:
             if listed[heading(each)] > 1:
                 raise InputError(f"the class {each!r} is listed twice: give it one place")
+    roles = _mapping(parts["roles"], "roles", "give `class: role`") if "roles" in parts else {}
     return ClassFilter(
         name=name,
-        keep=None if list(map(heading, keep)) == ["all"] else keep,
-        merge=merge,
+        keep=None if list(map(heading, keep)) == ["all"] else _members(keep),
+        merge={group: _members(names) for group, names in merge.items()},
+        roles={each: _role(_text(node, f"the role of {each}")) for each, node in roles.items()},
         max_side=_side(_text(parts["max_side"], "max_side"))
         if "max_side" in parts
         else MAX_SIDE_PX,
@@ -96,6 +99,19 @@ def _names(node: yaml.Node, what: str) -> tuple[str, ...]:
     if not names:
         raise InputError(f"line {node.start_mark.line + 1}: {what} lists no class: add some")
     return names
+
+
+def _members(names: tuple[str, ...]) -> Members:
+    """`role water` stands for the classes with that role."""
+    found = ((name, re.fullmatch(r"(?i)role[ =]+(.+)", name)) for name in names)
+    return tuple(_role(role[1]) if role else name for name, role in found)
+
+
+def _role(text: str) -> Role:
+    try:
+        return Role.parse(text)
+    except ValueError as error:
+        raise InputError(f"{error}: correct it") from error
 
 
 def _side(text: str) -> int:

@@ -1,6 +1,6 @@
 # Where the flood is. "No water seen" includes trees and roofs, which may stand in water.
-keep: [flooded building]
+keep: [role flooded building]
 merge:
-  water: [water, flooded road]
-  no water seen: [grass, tree, dry road, dry building, vehicle, pool, background]
+  water: [role water]
+  no water seen: [role open dry ground, role dry road, role cover, role none]
 max_side: 256

@@ -1,6 +1,6 @@
 # What a flood map needs. Cover hides the ground, which may be wet under it.
-keep: [water, flooded road, dry road, flooded building]
+keep: [role water, role dry road, role flooded building]
 merge:
-  open dry ground: [grass]
-  cover: [tree, dry building, vehicle, pool, background]
+  open dry ground: [role open dry ground]
+  cover: [tree, role cover, role none]
 max_side: 256

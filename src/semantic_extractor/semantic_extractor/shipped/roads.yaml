@@ -1,3 +1,3 @@
 # Open water is kept, since a road that is deep under it looks no different.
-keep: [flooded road, dry road, water]
+keep: [role water, role dry road]
 max_side: 256

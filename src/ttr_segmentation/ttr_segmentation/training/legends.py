@@ -1,8 +1,9 @@
 """What the pixels of a mask file mean, however it was saved."""
 
 import json
+import logging
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn, Protocol
 
@@ -18,7 +19,8 @@ from floodscout_core.classes import (
     WATER_OR_LAND,
     ClassTable,
     MaskClass,
-    role_of_known_name,
+    Role,
+    read_role,
 )
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.frame import Mask
@@ -45,10 +47,12 @@ _WATER_NAMES = {
     "lake",
     "sea",
 }
+"""Whole names that a class file need not mark as water."""
 _WET_WORDS = re.compile("(?i)water|flood|river|lake|pond|puddle|stream|canal|creek|ocean|wet|inund")
+"""These give no class a role. They only make a file that marks nothing say what is water."""
 _UNKNOWN_NAMES = {"unknown", "ignore", "void", "unlabelled", "unlabeled"}
 _TRUTHS = dict.fromkeys(("yes", "y", "true", "1", "x"), True)
-_TRUTHS |= dict.fromkeys(("no", "n", "false", "0", ""), False)
+_TRUTHS |= dict.fromkeys(("no", "n", "false", "0"), False)
 
 
 class Legend(Protocol):
@@ -149,6 +153,14 @@ def shares_classes(source: ClassTable, target: ClassTable) -> bool:
     return own <= theirs and not is_binary(source)
 
 
+def with_roles_of(source: ClassTable, target: ClassTable) -> ClassTable:
+    """`target`, whose classes take the roles of their namesakes in `source`."""
+    roles = {heading(each.name): each.role for each in source.classes}
+    return ClassTable(
+        tuple(replace(c, role=roles.get(heading(c.name), c.role)) for c in target.classes)
+    )
+
+
 def is_binary(classes: ClassTable) -> bool:
     return len(classes) == 2 and len(classes.water_ids) == 1
 
@@ -209,7 +221,7 @@ def find_legend(folder: Path) -> Legend:
 
 
 def read_class_file(path: Path) -> ClassLegend:
-    """A table of `name`, and any of `id`, `color` and `water`; or the JSON that we write."""
+    """A table of `name`, and any of `id`, `color`, `role` and `water`; or our own JSON."""
     remedy = f"repaint it, or add it to {path.name}"
     if path.suffix.lower() == ".json":
         try:
@@ -225,8 +237,13 @@ def read_class_file(path: Path) -> ClassLegend:
     by_colour: dict[int, int] = {}
     has_ids = any(cells.get("id") for _, cells in rows)
     for position, (line, cells) in enumerate(rows):
+        if "\N{REPLACEMENT CHARACTER}" in cells["name"]:
+            raise InputError(
+                f"{path}, line {line} is in another encoding than UTF-8, such as Windows-1252: "
+                "save it as CSV UTF-8"
+            )
         try:
-            name, level, rgb, is_water = _read_row(cells, None if has_ids else position)
+            name, level, rgb, role = _read_row(cells, None if has_ids else position)
             index = UNKNOWN if heading(name) in _UNKNOWN_NAMES else len(classes)
             if heading(name) in (heading(each.name) for each in classes):
                 raise ValueError(f"{name!r} is there twice")
@@ -239,8 +256,7 @@ def read_class_file(path: Path) -> ClassLegend:
         by_level[level] = index
         by_colour |= {packed(rgb): index} if rgb else {}
         if index != UNKNOWN:
-            shown = rgb or _some_colour(index, is_water=is_water)
-            role = role_of_known_name(name, is_water=is_water)
+            shown = rgb or _some_colour(index, is_water=role is Role.WATER)
             classes.append(MaskClass(name=name, color_rgb=shown, role=role))
     waters = [index for index, each in enumerate(classes) if each.is_water]
     if len(classes) < 2 or len(waters) == len(classes):
@@ -248,8 +264,15 @@ def read_class_file(path: Path) -> ClassLegend:
     table = ClassTable(tuple(classes))
     may_be_wet = [c for c in classes if not c.is_water and _WET_WORDS.search(c.name)]
     is_unclear = not waters or (may_be_wet and not is_binary(table))
-    if is_unclear and not {"water", "iswater"} & rows[0][1].keys():
-        raise InputError(f"{path} does not say which classes are water: add a column `water`")
+    if is_unclear and not {"role", "water", "iswater"} & rows[0][1].keys():
+        raise InputError(f"{path} does not say which classes are water: add a column `role`")
+    stated = {cells["name"] for _, cells in rows if cells.get("role")}
+    if lacking := [c.name for c in classes if c.role is Role.NONE and c.name not in stated]:
+        logging.getLogger(__name__).warning(
+            "%s gives no role to %s, which a map will show as unknown: fill in a column `role`",
+            path,
+            ", ".join(lacking),
+        )
     if _WHITE in by_colour:
         by_level.setdefault(255, by_colour[_WHITE])
     return ClassLegend(
@@ -263,21 +286,28 @@ def read_class_file(path: Path) -> ClassLegend:
 
 def _read_row(
     cells: dict[str, str], position: int | None
-) -> tuple[str, int, tuple[int, int, int] | None, bool]:
+) -> tuple[str, int, tuple[int, int, int] | None, Role]:
     name = cells["name"]
     if not heading(name):
         raise ValueError("the class has no name")
     level = cells["id"] if position is None else str(position)
     if not re.fullmatch(r"[0-9]{1,3}([.,]0*)?", level) or int(re.split("[.,]", level)[0]) > 255:
         raise ValueError(f"the id {level!r} is not a whole number from 0 to 255")
-    water = cells.get("water", cells.get("iswater"))
-    is_water = heading(name) in _WATER_NAMES if water is None else _TRUTHS.get(water.lower())
-    if is_water is None:
-        raise ValueError(f"water is {water!r}, and not yes or no")
     channels = (cells.get(each) or cells.get(each[0], "") for each in ("red", "green", "blue"))
     text = cells.get("color") or cells.get("colour") or cells.get("rgb") or " ".join(channels)
     rgb = _read_colour(text.strip()) if text.strip() else None
-    return name, int(re.split("[.,]", level)[0]), rgb, is_water
+    return name, int(re.split("[.,]", level)[0]), rgb, _read_role(cells)
+
+
+def _read_role(cells: dict[str, str]) -> Role:
+    """An empty cell says nothing, as an absent column does."""
+    name, stated = cells["name"], cells.get("role")
+    water = cells.get("water") or cells.get("iswater")
+    if water and water.lower() not in _TRUTHS:
+        raise ValueError(f"water is {water!r}, and not yes or no")
+    if not (stated or water) and heading(name) in _WATER_NAMES:
+        return Role.WATER
+    return read_role(name, stated, is_water=_TRUTHS[water.lower()] if water else None)
 
 
 def _read_colour(text: str) -> tuple[int, int, int]:

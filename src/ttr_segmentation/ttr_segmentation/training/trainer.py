@@ -22,7 +22,7 @@ from ttr_segmentation.training.depthwise import quicken_depthwise
 from ttr_segmentation.training.evaluation import quick_score
 from ttr_segmentation.training.folders import taught_datasets
 from ttr_segmentation.training.labelled import Dataset
-from ttr_segmentation.training.legends import is_binary, relabelling, shares_classes
+from ttr_segmentation.training.legends import is_binary, relabelling, shares_classes, with_roles_of
 from ttr_segmentation.training.loss import segmentation_loss, shift_loss
 from ttr_segmentation.training.recipe import Recipe
 from ttr_segmentation.training.resumable import ResumableTraining, schedule
@@ -174,7 +174,10 @@ class Trainer(ResumableTraining):
 
 def _adapted(start: Model, classes: ClassTable) -> Model:
     """A copy, which keeps its classes wherever the labels can be put in them."""
-    if shares_classes(classes, start.classes) or (is_binary(classes) and start.classes.water_ids):
+    if shares_classes(classes, start.classes):
+        kept_classes = with_roles_of(classes, start.classes)
+        return dataclasses.replace(copy.deepcopy(start), classes=kept_classes)
+    if is_binary(classes) and start.classes.water_ids:
         return copy.deepcopy(start)
     network = type(start.network)(start.encoder, len(classes))
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}

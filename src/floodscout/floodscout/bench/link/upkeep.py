@@ -9,7 +9,7 @@ import numpy as np
 
 from floodscout.bench.link.loop import Loop
 from floodscout.bench.link.rivals import rivals
-from floodscout_core.classes import WATER_OR_LAND
+from floodscout_core.classes import UNKNOWN, WATER_OR_LAND
 from floodscout_io.footage import Footage
 from floodscout_link.cost import CALENDAR_S
 from floodscout_link.description import Description
@@ -69,10 +69,10 @@ def _keep_up(views: list[Observation]) -> tuple[Counter[str], float]:
             deque(loop.run(1.0), 0)
             shown = loop.receiver.picture(loop.receiver.newest[settings.drone])
             assert shown
-            is_wet, looks_wet = view.mask == 1, shown.mask == 1
+            is_wet, looks_wet = map(WATER_OR_LAND.is_water, (view.mask, shown.mask))
             either = np.count_nonzero(is_wet | looks_wet)
             scores.append(np.count_nonzero(is_wet & looks_wet) / either if either else 1.0)
-            counts["wrong_dry"] += np.count_nonzero(is_wet & (shown.mask == 0))
+            counts["wrong_dry"] += np.count_nonzero(is_wet & ~looks_wet & (shown.mask != UNKNOWN))
         deque(loop.run(10.0), 0)
         loop.sender.close()
     counts.update(ours=loop.sender.sent_bytes, returned=loop.returned_bytes)
