@@ -22,6 +22,7 @@ from playwright.sync_api import expect, sync_playwright
 from floodscout import InputError
 from floodscout.cli import main
 from floodscout_ground.live import LiveMap
+from floodscout_ground.locks import RECORDING_STATUS, StatusFile
 from floodscout_ground.mission.grid import TILE, to_cells
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station import Station
@@ -159,6 +160,34 @@ def test_a_responder_sees_the_flood_rise_and_plans_a_way_round(site, page, tmp_p
     expect(page.locator("#legs li")).to_have_count(0)
     assert not faults and page.title() == "Floodscout"
     assert all(url.startswith((station.live.url, "data:")) for url in asked)
+
+
+def test_the_page_warns_of_water_before_a_house_and_of_a_failing_disk(site, page, tmp_path):
+    station = site(roads=str(write_osm(tmp_path / "roads.osm", TOWN[1:2])))
+    page.goto(station.live.url)
+    expect(page.locator("#cut")).to_contain_text("No road has been seen")
+    station.see(scene(("water", -30, 0, 30, 45), ("dry building", -6, 14, 6, 26)))
+    expect(page.locator("#cut")).to_contain_text("Other roads may be flooded")
+    page.get_by_role("button", name="Plan a route").click()
+    box = page.locator("#map").bounding_box()
+    for east, north in (-80, 30), (0, 22):
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        page.mouse.click(x + east / 0.4, y - north / 0.4)
+    expect(page.locator("#danger")).to_contain_text("between the end and the road")
+    expect(page.locator("#route")).not_to_contain_text("Water covers")
+    with contextlib.closing(StatusFile(tmp_path / "mission" / RECORDING_STATUS)) as status:
+        status.report("the station cannot store what it hears (No space left on device)")
+        expect(page.get_by_role("alert")).to_contain_text("cannot store what it hears")
+        expect(page.locator("#route")).to_contain_text("There is no route while")
+    expect(page.locator("#danger")).to_be_hidden()
+
+
+def test_an_extract_of_another_region_is_not_taken_for_dry_roads(site, page, tmp_path):
+    station = site(roads=str(write_osm(tmp_path / "roads.osm", TOWN, home=(52, 5))))
+    station.see(scene(POND))
+    page.goto(station.live.url)
+    expect(page.locator("#coverage")).to_contain_text("another region")
+    expect(page.locator("#cut")).to_contain_text("not known whether any is flooded")
 
 
 def test_without_a_token_it_answers_only_to_this_computers_own_names(site):

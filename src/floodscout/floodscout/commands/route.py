@@ -23,16 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     start, end = (read_place(name, vars(arguments)[name]) for name in ("start", "end"))
     from floodscout_ground.recovery import read_whole_map
-    from floodscout_ground.roads.route import find_route
+    from floodscout_ground.roads.route import plan_route
     from floodscout_ground.roads.survey import load_roads
 
     if not (roads := load_roads(read_options(arguments, RoadSettings))):
         raise InputError("a route needs roads: give --roads and an OpenStreetMap extract")
     route, was_damaged = read_whole_map(
         arguments.map,
-        lambda snapshot: find_route(
-            roads.survey(snapshot, snapshot.now_s(time.time())), start, end
-        ),
+        lambda snapshot: plan_route(snapshot, roads, start, end, wall_s=time.time()),
     )
     if was_damaged:
         tell_problems(["the map was damaged, and has been made again from the link recording"])

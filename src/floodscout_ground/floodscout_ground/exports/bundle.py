@@ -16,6 +16,7 @@ from floodscout_ground.exports.vectors import Kml, copied_to_geojson
 from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER
 from floodscout_ground.mission.grid import TILE, Box
 from floodscout_ground.mission.snapshot import Snapshot
+from floodscout_ground.roads.coverage import coverage_note
 from floodscout_ground.roads.features import CREDIT
 from floodscout_ground.roads.report import RoadReport
 from floodscout_ground.roads.survey import Roads
@@ -37,12 +38,8 @@ def summary_of(snapshot: Snapshot, report: RoadReport | None) -> dict[str, Any]:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
     } | snapshot.summary()
-    if report and not any(
-        len(report.stretches.network.segments_in(Box.of_tiles([key]))) for key in snapshot.tiles
-    ):
-        summary["notes"].append(
-            "no road of the extract is near the mapped ground: check its region"
-        )
+    if report and (note := coverage_note(snapshot, report.stretches.network)):
+        summary["notes"].append(note)
     return summary | ({"roads": report.summary} if report else {})
 
 

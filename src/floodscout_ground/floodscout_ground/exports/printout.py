@@ -71,7 +71,7 @@ def write_printout(
     if roads:
         cut, cut_off = summary["roads"]["cut"], summary["roads"]["cut_off"]
         listed = [f"{n}. {road['name']}, {road['length_m']} m" for n, road in enumerate(cut, 1)]
-        sections["Cut roads"] = listed or ["None was seen flooded."], 10
+        sections["Cut roads"] = listed or [roads.nothing_cut_text], 10
         sections["Cut off"] = [f"{cut_off_text(a)}, {a['length_m']} m" for a in cut_off], 6
     _write_sections(figure, sections)
     with warnings.catch_warnings():

@@ -23,14 +23,15 @@ from floodscout_ground import legend
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.database import DamagedMapError
 from floodscout_ground.mission.grid import Box
-from floodscout_ground.mission.snapshot import Snapshot, open_map
+from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.page.access import admit
 from floodscout_ground.page.basemap import Basemap
 from floodscout_ground.page.tiles import MAX_ZOOM, flood_tile
+from floodscout_ground.roads import coverage
 from floodscout_ground.roads.features import CREDIT, collection
 from floodscout_ground.roads.report import cut_off_text, report_on
-from floodscout_ground.roads.route import find_route
-from floodscout_ground.roads.survey import Roads, Stretches
+from floodscout_ground.roads.route import plan_route
+from floodscout_ground.roads.survey import Roads
 from floodscout_ground.settings import read_place
 from floodscout_ground.station import latest_mask_path
 from floodscout_ground.view import paint
@@ -49,6 +50,12 @@ _DOWNLOADS = {
     "flood.kml": ("vectors",),
     "flood.geojson": ("vectors",),
     "flood-map.zip": ("rasters", "vectors", "printout"),
+}
+_COVERAGE = {
+    coverage.ELSEWHERE: "The station's road file has no roads where the drone has flown. It is "
+    "probably for another region: start the station again with the right one.",
+    coverage.PARTLY: "The drone has flown beyond the area of the station's road file. Roads there "
+    "are not shown, and may be flooded.",
 }
 _MOST_STRETCHES, _MOST_LISTED, _MASK_PX = 10_000, 200, 640
 _TILE_PATH = "<int:zoom>/<int:x>/<int:y>.png"
@@ -120,19 +127,28 @@ class Views:
         corner, other = _cells("from")[0], _cells("to")[0]
         other[0] += grid.WORLD * (other[0] < corner[0])
         with open_map(self.folder) as snapshot:
-            report = report_on(self._stretches(snapshot))
+            report = report_on(self._roads().survey(snapshot, snapshot.now_s(time.time())))
+            gap = coverage.coverage_note(snapshot, report.stretches.network)
         segments = report.stretches.network.segments_in(Box.around(np.array([corner, other])))
         summary = report.summary
         cut_off = [area | {"name": cut_off_text(area)} for area in summary["cut_off"]]
         features = report.features(segments, most=_MOST_STRETCHES)
-        return collection(features, cut=summary["cut"], cut_off=cut_off[:_MOST_LISTED])
+        return collection(
+            features,
+            cut=summary["cut"],
+            cut_off=cut_off[:_MOST_LISTED],
+            nothing_cut=report.nothing_cut_text,
+            coverage=_COVERAGE.get(gap, ""),
+        )
 
     def route(self) -> dict[str, Any]:
+        if fault := self.map_fault():
+            raise InputError(f"there is no route while {fault}")
         with open_map(self.folder) as snapshot:
-            snapshot.check_current()
-            if fault := self.map_fault():
-                raise InputError(f"there is no route while {fault}")
-            return find_route(self._stretches(snapshot), _place("from"), _place("to"))
+            if snapshot.staleness:
+                raise InputError(f"there is no route while {snapshot.staleness}")
+            start, end = _place("from"), _place("to")
+            return plan_route(snapshot, self._roads(), start, end, wall_s=time.time())
 
     def ask(self, drone: int) -> dict[str, Any]:
         question = parse_question(request.args.get("question", ""))
@@ -166,10 +182,10 @@ class Views:
                         archive.write(each, each.name)
             return flask.send_file(path.open("rb"), as_attachment=True, download_name=name)
 
-    def _stretches(self, snapshot: Snapshot) -> Stretches:
+    def _roads(self) -> Roads:
         if not self.roads:
             raise InputError("the station has no roads: start it with an OpenStreetMap extract")
-        return self.roads.survey(snapshot, snapshot.now_s(time.time()))
+        return self.roads
 
     def _latest(self, drone: int) -> TaskMask:
         if not (path := latest_mask_path(self.folder, drone)).exists():

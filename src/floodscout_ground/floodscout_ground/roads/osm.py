@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from floodscout_core.errors import InputError
 from floodscout_ground.mission.grid import MAX_LATITUDE_DEG, Points, to_cells
+from floodscout_ground.roads.osm_xml import deleted_objects
 
 MAX_BYTES, MAX_SEGMENTS = 300 * 10**6, 1_000_000
 _MAX_NAME = 120
@@ -25,6 +26,7 @@ _PLACES = {
     | {"quarter", "isolated_dwelling"},
     "amenity": {"hospital", "clinic", "school", "nursing_home", "fire_station", "social_facility"},
 }
+_GONE = "collapsed", "destroyed", "demolished", "razed"
 _FORMATS = {".pbf": "pbf", ".bz2": "osm.bz2", ".gz": "osm.gz"}
 _SMALLER = "cut it to the flood's region, as with `osmium extract`"
 
@@ -97,7 +99,7 @@ def _read(path: Path) -> Extract:
         if _is_bridge(tags) and len(spots := [spot for _, spot in nodes if spot]) > 1:
             is_narrow = tags.get("highway") in _PATHS
             decks.append((spots, _PATH_DECK_M if is_narrow else _DECK_M))
-        if tags.get("highway") not in _DRIVABLE or tags.get("area") == "yes":
+        if tags.get("highway") not in _DRIVABLE or tags.get("area") == "yes" or _is_gone(tags):
             continue
         ways.append(Way(number, _name(tags), _level(tags)))
         # An extract may lack nodes in the middle of a way, and no road is drawn across those.
@@ -125,23 +127,34 @@ def _read(path: Path) -> Extract:
 def _objects(path: Path) -> Iterator[tuple[int, Any, list[tuple[int, Degrees | None]]]]:
     """Nodes are read first, since Overpass writes them after their ways."""
     # By its whole path, or osmium would take a name like a URL's for one.
-    file = osmium.io.File(str(path.resolve()), _FORMATS.get(path.suffix.lower(), "osm"))
+    form = _FORMATS.get(path.suffix.lower(), "osm")
+    file, deleted = osmium.io.File(str(path.resolve()), form), deleted_objects(path, form)
+    if osmium.FileProcessor(file, osmium.osm.NOTHING).header.has_multiple_object_versions:
+        raise InputError(
+            f"{path} holds roads' history or changes, with roads that are gone: give an extract "
+            "of today's, as `osmium time-filter` makes"
+        )
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     locations.ignore_errors()
     nodes = osmium.FileProcessor(file, osmium.osm.NODE).with_filter(locations)
     for node in nodes.with_filter(osmium.filter.KeyFilter(*_PLACES)):
-        yield node.id, node.tags, [(node.id, _degrees(node))]
+        if ("node", node.id) not in deleted:
+            yield node.id, node.tags, [(node.id, _degrees(node))]
     drawn: dict[int, Degrees | None] | None = None
     ways = osmium.FileProcessor(file, osmium.osm.WAY)
     for way in ways.with_filter(osmium.filter.KeyFilter("highway", "bridge", *_PLACES)).with_filter(
         locations
     ):
+        if ("way", way.id) in deleted:
+            continue
         refs = [(node.ref, _degrees(node)) for node in way.nodes]
         if any(ref < 0 for ref, _ in refs):  # drawn in an editor, and osmium's index has no room
             if drawn is None:
                 every = osmium.FileProcessor(file, osmium.osm.NODE)
                 drawn = {node.id: _degrees(node) for node in every if node.id < 0}
             refs = [(ref, drawn.get(ref, spot)) for ref, spot in refs]
+        if deleted:
+            refs = [(ref, None if ("node", ref) in deleted else spot) for ref, spot in refs]
         yield way.id, way.tags, refs
 
 
@@ -168,3 +181,9 @@ def _level(tags: Any) -> Level:
 def _is_bridge(tags: Any) -> bool:
     """A low water crossing is built to go under."""
     return tags.get("bridge", "no") not in ("no", "low_water_crossing")
+
+
+def _is_gone(tags: Any) -> bool:
+    """As mappers tag a road after a disaster, where they do not delete it."""
+    is_marked = any(tags.get(key) == "yes" for key in _GONE)
+    return is_marked or tags.get("bridge") in _GONE or tags.get("smoothness") == "impassable"

@@ -54,6 +54,17 @@ class RoadReport:
             "cut_off": self._cut_off(),
         }
 
+    @property
+    def nothing_cut_text(self) -> str:
+        """What an empty list of cut roads means, for a responder."""
+        lengths_m = self.summary["lengths_m"]
+        if not (seen_m := lengths_m["clear"] + lengths_m["uncertain"]):
+            return "No road has been seen, so it is not known whether any is flooded."
+        return (
+            f"No flooding was found on the {seen_m:,} m of road that the drone has seen. "
+            "Other roads may be flooded."
+        )
+
     def _cut(self) -> list[dict[str, Any]]:
         """By name, with the most flooded first."""
         by_name = defaultdict[str, list[int]](list)

@@ -11,9 +11,12 @@ from scipy.sparse.csgraph import dijkstra
 
 from floodscout_core.errors import InputError
 from floodscout_ground.mission.grid import to_cells
+from floodscout_ground.mission.snapshot import Snapshot
+from floodscout_ground.roads.approach import look_at_approach
+from floodscout_ground.roads.coverage import coverage_note
 from floodscout_ground.roads.features import CREDIT, Feature, collection, lines, seen_span
 from floodscout_ground.roads.network import REACH_M
-from floodscout_ground.roads.survey import Finding, Stretches
+from floodscout_ground.roads.survey import Finding, Roads, Stretches
 
 _COSTS = {
     Finding.UNSEEN: 20.0,
@@ -30,6 +33,40 @@ CAVEAT = "Depth and damage are unknown. One-way rules and closures are not follo
 
 class NoRouteError(InputError):
     pass
+
+
+def plan_route(
+    snapshot: Snapshot,
+    roads: Roads,
+    start: tuple[float, float],
+    end: tuple[float, float],
+    *,
+    wall_s: float | None,
+) -> dict[str, Any]:
+    """As `find_route`, with all else that its driver must know. Raises InputError on a stale map.
+
+    `warnings` tell of water between the road and each place, and `off_road` has those two lines.
+    `notes` tell what the map assumes or lacks. The `summary` begins and ends with them.
+    """
+    snapshot.check_current()
+    network, stretches = roads.network, roads.survey(snapshot, snapshot.now_s(wall_s))
+    route, approaches = find_route(stretches, start, end), []
+    for name, place in ("start", start), ("end", end):
+        step = _snap(stretches, place, name)[0]
+        road = network.point_at(np.array([step]), network.segment_of([step]))[0]
+        approaches.append(look_at_approach(snapshot, name, road, to_cells(*place)[0]))
+    warnings = [warning for approach in approaches for warning in approach.warnings]
+    facts = snapshot.summary()
+    notes = [*facts["notes"], coverage_note(snapshot, network)]
+    if left_off := sum(facts["pictures_left_off"].values()):
+        notes.append(f"{left_off} of the pictures could not be put on the map")
+    notes = [f"{note[0].upper()}{note[1:]}." for note in notes if note]
+    return route | {
+        "summary": " ".join([*warnings, route["summary"], *notes]),
+        "warnings": warnings,
+        "notes": notes,
+        "off_road": [approach.as_feature() for approach in approaches],
+    }
 
 
 def find_route(
@@ -87,7 +124,7 @@ def find_route(
         f"{by_state['uncertain']:,} m uncertain, {by_state['unseen']:,} m unseen.",
         f"Its roads were seen {stretches.clock.span(*span)}." if span else "None of it was seen.",
         *(
-            f"The {apart_m:.0f} m between the {name} and the road are not checked."
+            f"The {apart_m:.0f} m between the {name} and the road are not part of the route."
             for name, (_, apart_m) in snaps.items()
             if apart_m > _OFF_ROAD_M
         ),

@@ -2,6 +2,8 @@
 
 import { element } from "./parts.js";
 
+const THIN_CASING = (width) => ({ color: "#fff", weight: width + 3 });
+
 export class Chart {
   constructor(setup) {
     this.setup = setup;
@@ -44,8 +46,8 @@ export class Chart {
     }
   }
 
-  showLines(name, features, casings) {
-    const group = this.layers[name].clearLayers();
+  addLines(name, features, casings) {
+    const group = this.layers[name];
     const order = this.setup.line_order;
     const worstLast = [...features].sort((a, b) => order.indexOf(b.properties.state) - order.indexOf(a.properties.state));
     for (const casing of [...casings, null]) {
@@ -59,11 +61,14 @@ export class Chart {
   }
 
   showRoads(features) {
-    this.showLines("roads", features, [(width) => ({ color: "#fff", weight: width + 3 })]);
+    this.layers.roads.clearLayers();
+    this.addLines("roads", features, [THIN_CASING]);
   }
 
-  showRoute(features) {
-    this.showLines("route", features, [() => ({ color: "#000", weight: 15 }), () => ({ color: "#fff", weight: 9 })]);
+  showRoute(legs, offRoad) {
+    this.layers.route.clearLayers();
+    this.addLines("route", offRoad, [THIN_CASING]);
+    this.addLines("route", legs, [() => ({ color: "#000", weight: 15 }), () => ({ color: "#fff", weight: 9 })]);
   }
 
   showDrones(drones) {

@@ -63,8 +63,9 @@ async function showRoads() {
   const roads = await get("/api/roads", { from, to });
   if (asked !== roadsAsked) return;
   chart.showRoads(roads.features);
-  fill("cut", roads.cut.length ? roads.cut : ["None seen flooded."], placeItem);
-  fill("cut-off", roads.cut_off.length ? roads.cut_off : ["None known."], placeItem);
+  fill("cut", roads.cut.length ? roads.cut : [roads.nothing_cut], placeItem);
+  fill("cut-off", roads.cut_off.length ? roads.cut_off : ["No place is known to be cut off."], placeItem);
+  byId("coverage").textContent = roads.coverage;
 }
 
 const chosenDrone = () => state.drones.find((drone) => String(drone.number) === byId("drone").value);
@@ -113,7 +114,7 @@ for (;;) {
     showState();
     await showRoads();
     heardAt = new Date();
-    Object.assign(byId("alarm"), { textContent: `Not live: ${state.halted}.`, hidden: !state.halted });
+    Object.assign(byId("alarm"), { textContent: `Not live: ${state.halted}. No route can be given until that is mended.`, hidden: !state.halted });
   } catch (error) {
     raiseAlarm(error);
   }

@@ -42,12 +42,15 @@ export class Planner {
     } catch (error) {
       found = { summary: error instanceof Refusal ? error.message : "No route: the station does not answer." };
     }
-    if (points === this.points) this.show(found.summary, found.features, found.directions);
+    if (points === this.points) this.show(found.summary, found);
   }
 
-  show(text, legs = [], directions = []) {
-    byId("route").textContent = text.charAt(0).toUpperCase() + text.slice(1);
-    this.chart.showRoute(legs);
+  // A summary begins with its warnings, which get a box of their own.
+  show(summary, { features = [], directions = [], warnings = [], off_road = [] } = {}) {
+    const danger = warnings.join(" "), text = summary.slice(danger.length).trim();
+    if (byId("danger").textContent !== danger) byId("danger").textContent = danger;
+    byId("route").textContent = (text.charAt(0).toUpperCase() + text.slice(1)).replace(/[^.]$/, "$&.");
+    this.chart.showRoute(features, off_road);
     fill("legs", directions, ({ text, warnings }) => {
       const item = element("li", text);
       item.append(...warnings.map((warning) => element("strong", warning)));
