@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import resource
+import signal
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -17,7 +19,8 @@ from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.mapper import Mapper, Sighting
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import PictureKey, Store
-from floodscout_ground.settings import GroundSettings
+from floodscout_ground.roads.survey import Finding, load_roads
+from floodscout_ground.settings import GroundSettings, RoadSettings
 from floodscout_link.description import Description
 from floodscout_link.detail import Renderer
 from floodscout_link.picture import Origin
@@ -90,6 +93,22 @@ def summary(folder):
         return snapshot.summary()
 
 
+def are_alike(one, other):
+    with open_map(one) as first, open_map(other) as second:
+        box = first.extent()
+        same = first.summary() == second.summary() and box == second.extent()
+        return same and all(map(np.array_equal, first.window(box), second.window(box)))
+
+
+def findings_at(folder, *easts):
+    """On a road that runs east through home, as of the map's last picture."""
+    path = write_osm(folder / "road.osm", [({}, [(-150, 0), (150, 0)])])
+    with open_map(folder) as snapshot:
+        found = load_roads(RoadSettings(roads=str(path))).survey(snapshot, snapshot.now_s(None))
+    steps = (found.network.nearest(to_cells(*degrees(east, 0))[0])[0] for east in easts)
+    return [Finding(found.findings[found.at(step)]).name for step in steps]
+
+
 def packets(mask, at, *, number, time_s, drone=1, run=7, is_verified=True, key=b""):
     """A picture's description, and then its parts."""
     picture = picture_of(
@@ -102,6 +121,19 @@ def packets(mask, at, *, number, time_s, drone=1, run=7, is_verified=True, key=b
         pose=at,
     )
     return packer(key=key).description(picture) + Renderer(picture, packer(key=key)).exact.packets
+
+
+@contextlib.contextmanager
+def full_disk(most_bytes):
+    """No file of this process can be written past that size."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
 
 
 def write_terrain(path, heights, home=HOME):

@@ -29,7 +29,19 @@ from floodscout_ground.mission.store import Store
 from floodscout_ground.settings import GroundSettings, StationSettings
 from floodscout_link.recording import Recorder
 from floodscout_link.seal import Seal
-from maps import NOON_S, POND, TOWN, cells_at, kinds_at, packets, pose, scene, summary, write_osm
+from maps import (
+    NOON_S,
+    POND,
+    TOWN,
+    are_alike,
+    cells_at,
+    kinds_at,
+    packets,
+    pose,
+    scene,
+    summary,
+    write_osm,
+)
 from masks import blobs
 
 GOLDEN = Path(__file__).parent / "golden"
@@ -63,13 +75,6 @@ def sortie(count, **facts):
         )
         for n in range(count)
     ]
-
-
-def are_alike(one, other):
-    with open_map(one) as first, open_map(other) as second:
-        box = first.extent()
-        same = first.summary() == second.summary() and box == second.extent()
-        return same and all(map(np.array_equal, first.window(box), second.window(box)))
 
 
 def until(condition):
@@ -150,13 +155,6 @@ def test_one_stamp_from_the_future_pins_nothing(tmp_path):
     )
 
 
-def test_ages_count_by_gps_when_the_stations_clock_is_behind(tmp_path):
-    follow(record(tmp_path, hover(scene(), range(5), late_s=-86400)))
-    with open_map(tmp_path) as snapshot:
-        assert snapshot.seen_s == (NOON_S, NOON_S + 4)
-        assert snapshot.now_s(NOON_S - 86400 + 7200) == NOON_S + 7200
-
-
 def test_pictures_that_wait_for_their_description_outlast_a_restart(tmp_path):
     rising = hover(scene(POND), range(10, 15), drone=2)
     follow(record(tmp_path, hover(scene(), range(5)) + [(t, some[1:]) for t, some in rising]))
@@ -228,7 +226,8 @@ def test_a_damaged_map_is_set_aside_and_made_again(tmp_path, damage, monkeypatch
         (folder / "mission.sqlite").write_bytes(b"not a database" * 100)
     else:
         with contextlib.closing(sqlite3.connect(folder / "mission.sqlite")) as database, database:
-            database.execute("UPDATE tiles SET details = substr(details, 9)")
+            table, column = ("views", "cells") if damage == "tile" else ("tiles", "details")
+            database.execute(f"UPDATE {table} SET {column} = substr({column}, 9)")
     live = LiveMap(StationSettings(out=str(folder), page="0", takeoff_height_m="0"))
     live.start()
     if "read" in damage:
@@ -269,6 +268,6 @@ def test_a_map_of_format_1_opens_and_takes_more(tmp_path):
     assert kinds_at(folder, (50, 50)) == [WATER] and summary(folder)["pictures_mapped"] == 4
 
     with contextlib.closing(sqlite3.connect(folder / "mission.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="newer Floodscout"):
         follow(folder)

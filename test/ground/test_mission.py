@@ -1,34 +1,29 @@
 """Pictures onto the map: where they land, which are believed, and which are left off."""
 
 import dataclasses
-import itertools
 import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from floodscout_core.camera import Camera
-from floodscout_core.classes import FLOODNET, RESCUENET, ClassTable, MaskClass
-from floodscout_ground.mission import mapper, store
+from floodscout_core.classes import FLOODNET, RESCUENET, ClassTable, MaskClass, Role
+from floodscout_ground.mission import mapper, tiles
 from floodscout_ground.mission.cells import (
     COVERED,
-    COVERED_WATER,
     DRY,
     FLOODED_BUILDING,
+    OBLIQUE,
     UNSEEN,
     WATER,
-    Cells,
-    fuse,
-    kinds_of,
 )
+from floodscout_ground.mission.evidence import Seen
+from floodscout_ground.mission.footprint import seen_as
 from floodscout_ground.mission.grid import Box, to_cells
 from floodscout_ground.mission.snapshot import open_map
 from maps import (
     HOME,
     ID,
-    NOON_S,
     POND,
     cells_at,
     kinds_at,
@@ -84,7 +79,7 @@ def test_an_oblique_view_is_placed_by_trigonometry_and_ends_short_of_the_horizon
     make_mission(tmp_path, sighting(mask, pose(yaw=90, pitch=-45)))
     far_m = 100 / math.tan(math.radians(45) - math.atan(0.2))
     places = [(east, 0) for east in (-3, 3, 98, 102, far_m - 2, far_m + 2, 380, 600)]
-    assert kinds_at(tmp_path, *places) == [UNSEEN, DRY, DRY, WATER, WATER, DRY, DRY, UNSEEN]
+    assert kinds_at(tmp_path, *places) == [UNSEEN, DRY, DRY, WATER, WATER, OBLIQUE, OBLIQUE, UNSEEN]
     near, far = cells_at(tmp_path, (3, 0), (380, 0)).error / 2
     assert 5 <= near <= 8 and 50 < far <= 100
 
@@ -116,7 +111,7 @@ def test_ground_behind_a_ridge_stays_unseen(tmp_path):
     make_mission(tmp_path, view, dem=dem, takeoff=TAKEOFF)
     # From 100 m, a wall of 50 m that ends at 110 m hides all up to 220 m.
     places = (50, 0), (140, 0), (200, 0), (280, 0)
-    assert kinds_at(tmp_path, *places) == [DRY, UNSEEN, UNSEEN, DRY]
+    assert kinds_at(tmp_path, *places) == [DRY, UNSEEN, UNSEEN, OBLIQUE]
 
 
 @pytest.mark.parametrize(
@@ -128,78 +123,6 @@ def test_a_terrain_model_never_shifts_the_map_silently(tmp_path, east, takeoff, 
     found = summary(make_mission(tmp_path, *views, dem=dem, takeoff=takeoff))
     ((why, count),) = found["pictures_left_off"].items()
     assert cause in why and (count, found["flooded_area_ha"]) == (4, 0)
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "kind"),
-    [
-        ((LAND, 40, 0), (WET, 200, 20), DRY),
-        ((WET, 40, 0), (LAND, 200, 20), WATER),
-        ((LAND, 100, 0), (WET, 100, 1), WATER),
-        ((LAND, 40, 0), (WET, 200, 600), WATER),
-        ((WET, 100, 0), (LAND, 100, 60), WATER),
-        ((WET, 100, 0), (LAND, 100, 600), DRY),
-        ((WET, 40, 0), (LAND, 200, 3600), WATER),
-        ((LAND, 100, 0), (scene(ground="unknown"), 40, 20), DRY),
-        ((LAND, 200, 0), (scene(ground="tree"), 40, 20), COVERED),
-        ((WET, 100, 0), (scene(ground="background"), 40, 20), COVERED_WATER),
-        ((WET, 40, 0), (scene(ground="tree"), 100, 20), WATER),
-    ],
-)
-def test_near_views_win_and_water_rises_sooner_than_it_falls(tmp_path, first, second, kind):
-    views = [
-        sighting(mask, pose(up=up), time_s=time_s, drone=drone)
-        for drone, (mask, up, time_s) in enumerate((first, second))
-    ]
-    for name, order in ("as seen", views), ("late", views[::-1]):
-        assert kinds_at(make_mission(tmp_path / name, *order), (0, 0)) == [kind]
-
-
-@given(
-    st.lists(
-        st.tuples(st.integers(1, 4), st.integers(0, 255), st.integers(0, 9000)),
-        min_size=2,
-        max_size=2,
-    )
-)
-def test_two_sightings_agree_on_wet_or_not_in_either_order(pair):
-    is_wet = set()
-    for order in itertools.permutations(pair):
-        cells = Cells.unseen((1, 1))
-        for kind, rank, time_s in (*order, order[0]):
-            fuse(cells, np.array([kind, rank, 9], np.uint8).reshape(3, 1, 1), time_s, time_s)
-        is_wet.add(bool(cells.kind[0, 0] >= COVERED_WATER))
-    assert len(is_wet) == 1
-
-
-def test_a_cell_has_its_time_and_more_confidence_as_pictures_agree(tmp_path):
-    views = [
-        sighting(scene(POND, *[("water", 40, 40, 60, 60)] * (n % 2)), time_s=n) for n in range(6)
-    ]
-    seen = cells_at(make_mission(tmp_path, *views, views[-1]), (0, 0), (50, 50))
-    assert seen.seen_s.tolist() == [NOON_S + 5] * 2
-    assert seen.confidence.tolist() == pytest.approx([7 / 8, 4 / 8])
-
-
-@pytest.mark.parametrize("glint", [0, 2, 5])
-def test_one_nearer_dry_picture_does_not_undo_several_wet_ones(tmp_path, glint):
-    views = [
-        sighting(LAND if n == glint else WET, pose(up=100 - 15 * (n == glint)), time_s=n)
-        for n in range(6)
-    ]
-    seen = cells_at(make_mission(tmp_path, *views), (0, 0))
-    assert (seen.kind[0], seen.confidence[0]) == (WATER, 0.75)
-
-
-def test_the_exact_copy_of_a_picture_corrects_its_sketch(tmp_path):
-    sketch = sighting(scene(("water", -25, -25, 25, 25)), coarse_grid=(25, 25))
-    for name, views in (
-        ("a", [sketch, sighting(scene(POND))]),
-        ("b", [sighting(scene(POND)), sketch]),
-    ):
-        for view in views:
-            make_mission(tmp_path / name, view)
-        assert kinds_at(tmp_path / name, (18, 0), (23, 0)) == [WATER, DRY]
 
 
 @pytest.mark.parametrize("wild", [{0}, {3}, {7}, {3, 4}])
@@ -234,28 +157,40 @@ def test_what_cannot_be_placed_is_counted_and_left_off(tmp_path, facts, cause):
     assert cause in why and (count, found["pictures_mapped"], found["dry_area_ha"]) == (1, 0, 0)
 
 
-def test_only_classes_named_as_open_ground_are_dry():
+def test_only_a_classs_role_makes_ground_dry(tmp_path):
     def dry(table):
-        return {
-            name for name, kind in zip(table.names, kinds_of(table), strict=False) if kind == DRY
-        }
+        is_dry = np.isin(seen_as(table), (Seen.OPEN_GROUND, Seen.ROAD))
+        return {name for name, is_so in zip(table.names, is_dry, strict=False) if is_so}
 
     def sent(task):
         made = load_task(task).apply(np.arange(10, dtype=np.uint8)[None], FLOODNET)
-        return kinds_of(made.classes)[made.mask[0]].tolist()
+        return seen_as(made.classes)[made.mask[0]].tolist()
 
-    names = "Fields", "sand_bank", "reeds", "Road-Flooded", "non-flooded building", "ground cover"
-    own = ClassTable(tuple(MaskClass(name=name, color_rgb=(0, 0, 0)) for name in names))
     assert dry(FLOODNET) == {"dry road", "grass"} and dry(RESCUENET) == {"clear road"}
-    assert dry(own) == {"Fields", "sand_bank"} and FLOODED_BUILDING not in kinds_of(own)
-    assert sent("map") == kinds_of(FLOODNET)[:10].tolist()
-    assert DRY not in sent("flood-extent") and sent("roads")[ID["grass"]] == UNSEEN
+    assert sent("map") == seen_as(FLOODNET)[:10].tolist()
+    assert not {Seen.OPEN_GROUND, Seen.ROAD} & set(sent("flood-extent"))
+    assert sent("roads")[ID["grass"]] == Seen.NOTHING
+
+    expected = {
+        ("submerged road", Role.NONE): COVERED,
+        ("grass", Role.NONE): COVERED,
+        ("flooded building", Role.NONE): COVERED,
+        ("dry road", Role.WATER): WATER,
+        ("Straße", Role.DRY_ROAD): DRY,
+        ("water meadow", Role.OPEN_DRY_GROUND): DRY,
+        ("maison", Role.FLOODED_BUILDING): FLOODED_BUILDING,
+    }
+    own = ClassTable(tuple(MaskClass(name=n, color_rgb=(0, 0, 0), role=r) for n, r in expected))
+    stripes = np.tile(np.arange(200, dtype=np.uint8) // 20, (200, 1))
+    make_mission(tmp_path, sighting(LAND), sighting(stripes, time_s=600, classes=own))
+    places = [(20 * index - 90, 0) for index in range(len(own))]
+    assert kinds_at(tmp_path, *places) == list(expected.values())
 
 
 def test_tiles_leave_memory_and_come_back_whole(tmp_path, monkeypatch):
     views = [sighting(scene(POND), pose(50 * (20 - abs(n - 20))), time_s=n) for n in range(41)]
     roomy = make_mission(tmp_path / "roomy", *views)
-    monkeypatch.setattr(store, "_HELD_TILES", 2)
+    monkeypatch.setattr(tiles, "_HELD_TILES", 2)
     tight = make_mission(tmp_path / "tight", *views)
     with open_map(roomy) as one, open_map(tight) as other:
         assert len(one.tiles) > 6

@@ -118,10 +118,8 @@ def test_a_road_under_any_deck_is_unseen(tmp_path, above, tags):
 @pytest.mark.parametrize("name", ["tree", "background", "flooded building"])
 def test_only_dry_ground_opens_a_flooded_road(tmp_path, name):
     survey(tmp_path, [({}, EAST_WEST)], POND)
-    for time_s, ground, finding in (10, name, "FLOODED"), (20, "dry road", "CLEAR"):
-        make_mission(
-            tmp_path, sighting(scene(ground=ground), pose(up=60 - 2 * time_s), time_s=time_s)
-        )
+    for time_s, ground, finding in (10, name, "FLOODED"), (320, "dry road", "CLEAR"):
+        make_mission(tmp_path, sighting(scene(ground=ground), pose(up=40), time_s=time_s))
         assert findings(states(tmp_path, tmp_path / "roads.osm"), (0, 0)) == [finding]
 
 

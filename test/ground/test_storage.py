@@ -4,9 +4,7 @@ import contextlib
 import json
 import os
 import random
-import resource
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -26,7 +24,7 @@ from floodscout_link import recording
 from floodscout_link.packets import parse
 from floodscout_link.recording import Recorder, Recording
 from floodscout_link.seal import Seal, fingerprint
-from maps import POND, TOWN, kinds_at, packets, pose, scene, summary, write_osm
+from maps import POND, TOWN, full_disk, kinds_at, packets, pose, scene, summary, write_osm
 
 KEY = b"sixteen characters"
 LEVEL = MapSettings(takeoff_height_m="0")
@@ -106,19 +104,6 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
-
-
-@contextlib.contextmanager
-def full_disk(most_bytes):
-    """No file of this process can be written past that size."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
 
 
 @pytest.fixture(autouse=True)

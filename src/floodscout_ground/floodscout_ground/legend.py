@@ -11,10 +11,13 @@ from PIL.ImageColor import getrgb
 from floodscout_ground.mission.cells import (
     COVERED,
     COVERED_WATER,
+    DISPUTED,
     DRY,
     FLOODED_BUILDING,
+    OBLIQUE,
     UNKNOWN_KINDS,
     UNSEEN,
+    UNTIMED,
     WATER,
     Bytes,
 )
@@ -37,10 +40,13 @@ AREAS = {
     FLOODED_BUILDING: Area("Flooded building", "#cc79a7"),
     DRY: Area("Seen dry", "#faf3c0"),
     COVERED_WATER: Area("Unknown: hidden, and once seen wet", "#56b4e9"),
+    DISPUTED: Area("Unknown: pictures disagree about water", "#b5dcf3"),
     COVERED: Area("Unknown: under trees, roofs or vehicles", "#8c8c8c"),
+    UNTIMED: Area("Unknown: seen at a doubtful time", "#b9a27a"),
+    OBLIQUE: Area("Unknown: seen only at a slant or from afar", "#aaaaaa"),
     UNSEEN: Area("Unknown: not seen", "#c8c8c8"),
 }
-"""The last three are hatched."""
+"""The unknown ones are hatched."""
 HATCH = "#555555"
 LINES = {
     "flooded": Line("Flooded road", "#d55e00", 6),

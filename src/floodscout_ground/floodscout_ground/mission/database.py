@@ -7,20 +7,33 @@ from pathlib import Path
 
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
 from floodscout_core.files import unused_name
 from floodscout_core.sqlite import FAULTS, is_damage
 from floodscout_ground.locks import is_locked
-from floodscout_ground.mission.cells import Bytes, Cells
+from floodscout_ground.mission.cells import DRY, WET_KINDS, Bytes, Cells
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, TileKey
 
 NAME = "mission.sqlite"
 FILES = f"{NAME}-wal", f"{NAME}-shm", NAME
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION = int.from_bytes(b"FSMP", "big")
 
+EVIDENCE_SCHEMA = """
+CREATE INDEX by_trust ON pictures (trust, time_s);
+CREATE TABLE arrivals (
+    drone, run, number, stamp_s, is_verified, is_live, lag_s, time_s, wet_s, trust,
+    PRIMARY KEY (drone, run, number)
+);
+CREATE INDEX arrivals_by_trust ON arrivals (trust, time_s);
+CREATE TABLE views (x, y, drone, run, number, cells BLOB, PRIMARY KEY (drone, run, number, x, y));
+CREATE INDEX unfolded ON views (x, y) WHERE cells NOTNULL;
+CREATE TABLE tallies (x, y, row, cells BLOB, PRIMARY KEY (x, y, row));
+"""
+"""What format 2 added, beside four columns of `pictures`."""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
@@ -28,6 +41,7 @@ CREATE TABLE notes (text TEXT PRIMARY KEY);
 CREATE TABLE descriptions (drone, run, number, code BLOB, PRIMARY KEY (drone, run, number));
 CREATE TABLE pictures (
     drone, run, number, time_s, latitude, longitude, height_m, cause TEXT, digest,
+    stamp_s, wet_s, trust, detail,
     PRIMARY KEY (drone, run, number)
 );
 CREATE INDEX by_time ON pictures (drone, time_s, number);
@@ -36,6 +50,7 @@ CREATE TABLE tiles (
     x, y, revision, water_m2, dry_m2, buildings_m2, kinds BLOB, details BLOB, PRIMARY KEY (x, y)
 );
 CREATE INDEX overview ON tiles (x, y, revision, water_m2, dry_m2, buildings_m2);
+{EVIDENCE_SCHEMA}
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
@@ -128,10 +143,11 @@ def _verify(database: sqlite3.Connection) -> None:
         raise sqlite3.DatabaseError("its pages do not fit together")
     facts = dict(database.execute("SELECT name, value FROM facts"))
     numbers = [facts.get(name, 0) for name in ("revision", "recording_bytes", "read_bytes")]
+    times_s = [facts.get(name) or 0 for name in ("heard_s", "confirmed_s")]
     if (
         facts.get("clock", Clock.UTC) not in list(Clock)
         or not all(isinstance(number, int) and number >= 0 for number in numbers)
-        or not isinstance(facts.get("lead_s", 0), int | float)
+        or not all(isinstance(each, int | float) for each in (facts.get("lead_s", 0), *times_s))
     ):
         raise sqlite3.DatabaseError("its facts make no sense")
 
@@ -141,29 +157,52 @@ def wrapped(key: TileKey) -> TileKey:
 
 
 def packed(cells: Cells) -> tuple[bytes, bytes]:
-    details = b"".join(
-        [*(plane.tobytes() for plane in cells[1:5]), cells.seen_s.astype("<u4").data]
-    )
-    compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-    return compress(cells.kind.tobytes()), compress(details)
+    """A tile's kinds, and its other planes."""
+    seen_s = cells.seen_s.astype("<u4").view(np.uint8).reshape(4, TILE, TILE)
+    return deflated(cells.kind), deflated(np.concatenate([np.stack(cells[1:4]), seen_s]))
 
 
 def unpacked_kinds(blob: bytes) -> Bytes:
-    return _inflated(blob, planes=1)[0]
+    return inflated(blob, planes=1)[0]
 
 
 def read_tile(database: sqlite3.Connection, key: TileKey) -> Cells | None:
+    """Also from a map of format 1, and from a tile that has not changed since its upgrade."""
     query = "SELECT kinds, details FROM tiles WHERE x = ? AND y = ?"
     if not (row := database.execute(query, wrapped(key)).fetchone()):
         return None
-    planes = _inflated(row[1], planes=8)
-    seen_s = planes[4:].reshape(-1).view("<u4").reshape(TILE, TILE)
-    return Cells(unpacked_kinds(row[0]), planes[0], planes[1], planes[2], planes[3], seen_s)
+    if len(planes := inflated(row[1], planes=(7, 8))) == 8:
+        return unpacked_format_1(*row)[0]
+    return Cells(unpacked_kinds(row[0]), planes[0], planes[1], planes[2], _times(planes[3:]))
 
 
-def _inflated(blob: bytes, *, planes: int) -> Bytes:
+def unpacked_format_1(kinds: bytes, details: bytes) -> tuple[Cells, Bytes, Bytes]:
+    """With each cell's rank, and how many pictures agreed with it. It did not tell roads apart."""
+    kind, planes = unpacked_kinds(kinds), inflated(details, planes=8)
+    wet, dry = np.unpackbits(planes[2:4, ..., None], axis=-1).sum(-1, dtype=np.uint8)
+    agreed = np.where(np.isin(kind, WET_KINDS), wet, dry)
+    percent = np.round(100 * (agreed + 1.0) / (wet + dry + 2)).astype(np.uint8) * (kind > 0)
+    is_road = (kind == DRY).view(np.uint8)
+    return Cells(kind, planes[1], percent, is_road, _times(planes[4:])), planes[0], agreed
+
+
+def _times(planes: Bytes) -> NDArray[np.uint32]:
+    return planes.reshape(-1).view("<u4").reshape(TILE, TILE)
+
+
+def deflated(planes: Bytes) -> bytes:
+    """With a checksum."""
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(planes.tobytes())
+
+
+def inflated(blob: bytes, *, planes: int | tuple[int, ...]) -> Bytes:
+    """Raises DatabaseError unless it holds that many planes of a tile, or one of those counts."""
+    counts = planes if isinstance(planes, tuple) else (planes,)
     try:
-        content = zstandard.ZstdDecompressor().stream_reader(blob).read(planes * TILE**2 + 1)
-        return np.frombuffer(bytearray(content), np.uint8).reshape(planes, TILE, TILE)
+        content = zstandard.ZstdDecompressor().stream_reader(blob).read(max(counts) * TILE**2 + 1)
+        found = np.frombuffer(bytearray(content), np.uint8).reshape(-1, TILE, TILE)
+        if len(found) not in counts:
+            raise ValueError("it has the wrong size")
+        return found
     except (zstandard.ZstdError, TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(f"a tile cannot be read: {error}") from error

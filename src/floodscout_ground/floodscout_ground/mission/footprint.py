@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from floodscout_core import compiling
 from floodscout_core.camera import Camera
+from floodscout_core.classes import ClassTable, Role
 from floodscout_core.frame import Mask, size_of
 from floodscout_core.pose import Pose
 from floodscout_ground.mission import cells, grid
-from floodscout_ground.mission.cells import COVERED, DRY, FLOODED_BUILDING, UNSEEN, WATER, Bytes
+from floodscout_ground.mission.cells import Bytes
+from floodscout_ground.mission.evidence import STEPS_A_DOUBLING, Seen, View
 from floodscout_ground.mission.grid import TILE, Box, TileKey
 from floodscout_ground.projection import Floats, Footing, project
 from floodscout_ground.terrain import to_degrees
@@ -22,10 +24,24 @@ _QUADS = 40
 """Along the picture's longer side."""
 _LEAST_GRAZING = math.radians(7)
 """Where the ground falls away faster than this from a ray, something nearer hides it."""
-_COARSE_SHORE = WATER + 1
-_COARSE_STEPS, _COARSE_SHORE_STEPS = 1, 13
-"""Added to ranks, so that a picture's exact copy corrects its sketch."""
-_STEPS, _ERROR_STEP_M = cells.STEPS_A_DOUBLING, cells.ERROR_STEP_M
+LEAST_DRY_DIP_DEG = 40.0
+"""From here up, a wall or a tree hides little more ground than it is tall."""
+_SEEN_AS = {
+    Role.WATER: Seen.WATER,
+    Role.FLOODED_BUILDING: Seen.BUILDING,
+    Role.OPEN_DRY_GROUND: Seen.OPEN_GROUND,
+    Role.DRY_ROAD: Seen.ROAD,
+    Role.COVER: Seen.COVER,
+    # It may be anything, so it takes earlier dry ground back to unknown, as cover does.
+    Role.NONE: Seen.COVER,
+}
+_NOTHING, _OPEN_GROUND, _ROAD, _COVER, _OBLIQUE, _BUILDING, _WATER, _SHORE = map(int, Seen)
+_ERROR_STEP_M, _MAX_DRY_ERROR_M = cells.ERROR_STEP_M, cells.MAX_DRY_ERROR_M
+
+
+def seen_as(classes: ClassTable) -> Bytes:
+    """What each of a mask's 256 values shows, by its class's role."""
+    return classes.lookup(_SEEN_AS, default=Seen.NOTHING)
 
 
 def footprint(
@@ -35,8 +51,8 @@ def footprint(
     footing: Footing,
     *,
     coarse_grid: tuple[int, int] | None,
-) -> Iterator[tuple[TileKey, Bytes]]:
-    """For each tile that it shows anything of, the view that `fuse` takes."""
+) -> Iterator[tuple[TileKey, View]]:
+    """The view of each tile that it shows anything of. `kinds` is a mask of Seen."""
     spots, triangles = _lattice(camera.width, camera.height)
     pixels = spots * (camera.width, camera.height) - 0.5
     places, errors_m, slants_m = project(camera, pose, footing, pixels)
@@ -47,14 +63,17 @@ def footprint(
         return
     degrees = to_degrees(pose.latitude_deg, pose.longitude_deg, np.nan_to_num(places))
     points = grid.to_cells(*degrees.T)
-    ranks = _STEPS * np.log2(np.maximum(errors_m * slants_m, 1)) / 2
-    corners = np.column_stack([points, spots * size_of(kinds), 1 / slants_m, ranks, errors_m])
+    ranks = STEPS_A_DOUBLING * np.log2(np.maximum(errors_m * slants_m, 1)) / 2
+    dips_deg = np.degrees(np.arccos(np.minimum(np.hypot(*places.T) / slants_m, 1)))
+    corners = np.column_stack(
+        [points, spots * size_of(kinds), 1 / slants_m, ranks, errors_m, dips_deg]
+    )
     corners = np.ascontiguousarray(corners[triangles])
     if coarse_grid:
         kinds = _with_shores(kinds, coarse_grid)
     for key in Box.around(corners[..., :2]).tiles():
         view = np.zeros((3, TILE, TILE), np.uint8)
-        if _fill(view, key[0] * TILE, key[1] * TILE, corners, kinds, bool(coarse_grid)):
+        if _fill(view, key[0] * TILE, key[1] * TILE, corners, kinds):
             yield key, view
 
 
@@ -83,14 +102,14 @@ def _with_shores(kinds: Mask, coarse_grid: tuple[int, int]) -> Mask:
         2 * math.ceil(side / max(count, 1)) + 1
         for side, count in zip(size_of(kinds), coarse_grid, strict=True)
     )
-    is_water = (kinds == WATER).view(np.uint8)
+    is_water = (kinds == Seen.WATER).view(np.uint8)
     is_shore = is_water > cv2.erode(is_water, np.ones((height, width), np.uint8))
-    return np.where(is_shore, np.uint8(_COARSE_SHORE), kinds)
+    return np.where(is_shore, np.uint8(Seen.SHORE), kinds)
 
 
 @compiling.kernel
-def _fill(view: Bytes, left: int, top: int, corners: Floats, kinds: Mask, is_coarse: bool) -> bool:
-    """A corner is x, y, the mask's x and y, the inverse of its range, its rank and its error.
+def _fill(view: View, left: int, top: int, corners: Floats, kinds: Mask) -> bool:
+    """A corner is x, y, the mask's x and y, the inverse of its range, its rank, error and dip.
 
     Each cell takes four samples. It is water if two are, and dry only if all are.
     """
@@ -120,17 +139,22 @@ def _fill(view: Bytes, left: int, top: int, corners: Floats, kinds: Mask, is_coa
                     v = (wa * a[3] + wb * b[3] + wc * c[3]) * scale
                     row, column = int(min(max(v, 0), height - 1)), int(min(max(u, 0), width - 1))
                     counts += 1 << 4 * int(kinds[row, column])
-                shore, penalty = counts >> 4 * _COARSE_SHORE & 15, _COARSE_STEPS * is_coarse
-                if shore + (counts >> 4 * WATER & 15) >= 2:
-                    kind, penalty = WATER, _COARSE_SHORE_STEPS if shore else 0
-                elif counts >> 4 * FLOODED_BUILDING & 15 >= 2:
-                    kind = FLOODED_BUILDING
-                elif counts >> 4 * UNSEEN & 15:
-                    continue
-                else:
-                    kind = DRY if counts >> 4 * DRY & 15 == 4 else COVERED
-                rank = a[5] + p * (b[5] - a[5]) + q * (c[5] - a[5]) + penalty
+                rank = a[5] + p * (b[5] - a[5]) + q * (c[5] - a[5])
                 error_m = a[6] + p * (b[6] - a[6]) + q * (c[6] - a[6])
+                dip_deg = a[7] + p * (b[7] - a[7]) + q * (c[7] - a[7])
+                shore, road = counts >> 4 * _SHORE & 15, counts >> 4 * _ROAD & 15
+                if shore + (counts >> 4 * _WATER & 15) >= 2:
+                    kind = _SHORE if shore else _WATER
+                elif counts >> 4 * _BUILDING & 15 >= 2:
+                    kind = _BUILDING
+                elif counts >> 4 * _NOTHING & 15:
+                    continue
+                elif road + (counts >> 4 * _OPEN_GROUND & 15) < 4:
+                    kind = _COVER
+                elif dip_deg < LEAST_DRY_DIP_DEG or error_m > _MAX_DRY_ERROR_M:
+                    kind = _OBLIQUE
+                else:
+                    kind = _ROAD if road >= 2 else _OPEN_GROUND
                 view[0, y, x], view[1, y, x] = kind, min(round(rank), 255)
                 view[2, y, x], shows_any = math.ceil(error_m / _ERROR_STEP_M), True
     return shows_any

@@ -12,17 +12,23 @@ import numpy as np
 
 from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
-from floodscout_ground.mission import database
-from floodscout_ground.mission.cells import COVERED, DRY, UNSEEN, Bytes, Cells
+from floodscout_ground.mission import cells, database
+from floodscout_ground.mission.cells import COVERED, UNSEEN, Bytes, Cells
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, Box, Points, TileKey, cell_m
 from floodscout_ground.mission.store import MAPPED
 from floodscout_ground.progress import why_stale
 
 _HELD_TILES, _TRACK_POINTS = 24, 1000
 _SAME_AREA_M, _FAILING_PICTURES = 100_000, 3
-_CAUTION = np.arange(256, dtype=np.uint8)
-_CAUTION[[DRY, UNSEEN]] = UNSEEN, DRY
-"""Orders the kinds so that the greatest of several is safe to show. It is its own inverse."""
+_BY_CAUTION = np.array(
+    [
+        *(cells.DRY, UNSEEN, cells.OBLIQUE, cells.UNTIMED, COVERED, cells.DISPUTED),
+        *cells.WET_KINDS,
+    ],
+    np.uint8,
+)
+"""The kinds in such an order that the last of several is safe to show."""
+_CAUTION = np.argsort(_BY_CAUTION).astype(np.uint8)
 
 
 @contextlib.contextmanager
@@ -42,6 +48,7 @@ class Snapshot:
         self.clock = Clock(facts.get("clock", Clock.UTC))
         self.revision: int = facts.get("revision", 0)
         self._lead_s: float = facts.get("lead_s", 0.0)
+        """How far GPS was ahead of the station's clock, in a map that was begun in format 1."""
         self._folder, self.facts = folder, facts
         self._tile = lru_cache(_HELD_TILES)(lambda key: database.read_tile(connection, key))
 
@@ -63,9 +70,11 @@ class Snapshot:
         return None if first[0] is None else (first[0], last[0])
 
     def now_s(self, wall_s: float | None) -> float:
-        """What ages count from: the wall clock where that compares, or else the last picture."""
+        """What ages count from: the last picture, or a wall clock that compares and is later."""
         last_s = self.seen_s[1] if self.seen_s else 0.0
-        return wall_s + self._lead_s if wall_s is not None and self.clock is Clock.UTC else last_s
+        if wall_s is None or self.clock is not Clock.UTC:
+            return last_s
+        return max(wall_s + self._lead_s, last_s)
 
     def summary(self) -> dict[str, Any]:
         sums = "SELECT total(water_m2), total(dry_m2), total(buildings_m2) FROM tiles"
@@ -167,9 +176,9 @@ class Snapshot:
                 left, top = (x + turn * WORLD_TILES) * TILE // shrink, y * TILE // shrink
                 inside, part = _overlap(small, Box(left, top, left + side, top + side))
                 if shrink > TILE:
-                    kinds = np.maximum(np.maximum(kinds, COVERED), shown[inside])
+                    kinds = np.maximum(np.maximum(kinds, _CAUTION[COVERED]), shown[inside])
                 shown[inside] = kinds[part]
-        return _CAUTION[shown]
+        return _BY_CAUTION[shown]
 
 
 def _overlap(*boxes: Box) -> list[tuple[slice, slice]]:

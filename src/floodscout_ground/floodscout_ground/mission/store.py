@@ -1,26 +1,23 @@
 """Writing to a mission's map. What is committed survives a kill."""
 
+import math
 import re
-from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from floodscout_core.clock import Clock
-from floodscout_ground.mission import database
-from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER, Cells
-from floodscout_ground.mission.grid import TILE, TileKey, cell_m
+from floodscout_ground.mission import database, evidence
+from floodscout_ground.mission.evidence import Evidence, Moment, Trust
+from floodscout_ground.mission.tiles import PictureKey, Tiles
+from floodscout_ground.mission.upgrade import upgrade
+
+__all__ = ["MAPPED", "Arrival", "Entry", "PictureKey", "Store"]
 
 MAPPED = ""
 """The cause of a picture that was not left off."""
-_HELD_TILES, _MOST_TEXTS = 192, 64
-
-
-class PictureKey(NamedTuple):
-    drone: int
-    run: int
-    number: int
+_MOST_TEXTS = 64
+_OF_RUN = "drone = ? AND run = ?"
 
 
 class Entry(NamedTuple):
@@ -31,15 +28,46 @@ class Entry(NamedTuple):
     cause: str
     digest: int
     """Of the mask as it last came."""
+    stamp_s: float
+    wet_s: float
+    trust: Trust
+    detail: int
+    """Of the finest whole copy that is on the map, or 0."""
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.time_s, self.wet_s, self.trust)
+
+
+class Arrival(NamedTuple):
+    """What was made of a picture's time when it was first heard."""
+
+    stamp_s: float
+    is_verified: bool
+    is_live: bool
+    """Whether the run that took it was heard."""
+    lag_s: float
+    """The least time from stamp to arrival that its clock has shown."""
+    time_s: float
+    wet_s: float
+    trust: Trust
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.time_s, self.wet_s, self.trust)
 
 
 class Store:
-    """A folder that has a map keeps its own clock. Only the tiles used last stay in memory."""
+    """A folder that has a map keeps its own clock. One of an older format is upgraded."""
 
     def __init__(self, folder: Path, clock: Clock) -> None:
         self._database = database.connect(folder, creates=True)
-        self._tiles: OrderedDict[TileKey, Cells] = OrderedDict()
-        self._changed: set[TileKey] = set()
+        try:
+            upgrade(self._database)
+        except BaseException:
+            self._database.close()
+            raise
+        self.tiles = Tiles(self._database)
         self.clock = Clock(self.fact("clock", clock.value))
         self.set_fact("clock", self.clock.value)
         self._database.commit()
@@ -55,7 +83,14 @@ class Store:
 
     @property
     def is_empty(self) -> bool:
-        return not (self._changed or self._database.execute("SELECT 1 FROM tiles").fetchone())
+        query = "SELECT 1 FROM tiles UNION ALL SELECT 1 FROM views"
+        return not self._database.execute(query).fetchone()
+
+    @property
+    def last_picture_s(self) -> float:
+        """The time of the latest picture on the map, or 0."""
+        query = "SELECT max(time_s) FROM pictures WHERE cause = ?"
+        return float(self._database.execute(query, [MAPPED]).fetchone()[0] or 0)
 
     def note(self, text: str) -> None:
         """Something that readers of the map must know."""
@@ -70,24 +105,62 @@ class Store:
         return {"pictures_mapped": mapped, "pictures_left_off": count - mapped}
 
     def entry(self, key: PictureKey) -> Entry | None:
-        query = f"SELECT {_ENTRY} FROM pictures WHERE drone = ? AND run = ? AND number = ?"
+        query = f"SELECT {_ENTRY} FROM pictures WHERE {_OF_RUN} AND number = ?"
         row = self._database.execute(query, key).fetchone()
         return Entry(*row) if row else None
 
     def enter(self, key: PictureKey, entry: Entry) -> None:
-        row = (*key, *entry._replace(cause=entry.cause and self._alike(entry.cause)))
-        self._database.execute("REPLACE INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._replace(
+            "pictures", key, entry._replace(cause=entry.cause and self._alike(entry.cause))
+        )
 
-    def neighbours(self, key: PictureKey, time_s: float, count: int) -> list[Entry]:
-        """That many of the drone's pictures with a position before this one, and as many after."""
-        found: list[Any] = []
-        for side, order in ("<", "DESC"), (">", "ASC"):
-            found += self._database.execute(
-                f"SELECT {_ENTRY} FROM pictures WHERE drone = ? AND (time_s, number) {side} (?, ?) "
-                f"AND latitude NOTNULL ORDER BY time_s {order}, number {order} LIMIT ?",
-                [key.drone, time_s, key.number, count],
-            )
-        return [Entry(*row) for row in found]
+    def neighbours(self, key: PictureKey, count: int) -> list[Entry]:
+        """That many of its run's pictures with a position before this one, and as many after."""
+        sides = self._around(f"{_ENTRY} FROM pictures WHERE latitude NOTNULL AND", key, count)
+        return [Entry(*row) for side in sides for row in side]
+
+    def arrival(self, key: PictureKey) -> Arrival | None:
+        query = f"SELECT {_ARRIVAL} FROM arrivals WHERE {_OF_RUN} AND number = ?"
+        row = self._database.execute(query, key).fetchone()
+        return Arrival(*row) if row else None
+
+    def enter_arrival(self, key: PictureKey, arrival: Arrival) -> None:
+        self._replace("arrivals", key, arrival)
+
+    def arrivals_around(self, key: PictureKey) -> tuple[Arrival | None, Arrival | None]:
+        """The nearest of its run before it, and the nearest after."""
+        before, after = self._around(f"{_ARRIVAL} FROM arrivals WHERE", key, 1)
+        return Arrival(*before[0]) if before else None, Arrival(*after[0]) if after else None
+
+    def shift_lags(self, step_s: float) -> None:
+        """Follow a step of the station's clock, for the runs that have nothing else to go by."""
+        self._database.execute(
+            "UPDATE arrivals SET lag_s = lag_s + ? WHERE NOT is_verified", [step_s]
+        )
+
+    def doubt(self, *, after_s: float, now_s: float, verified_after_s: float = math.inf) -> None:
+        """Withdraw the dry ground of pictures that are dated after then, and date none after now.
+
+        Water that they had cleared comes back. Times from GPS have their own limit.
+        """
+        chosen = (
+            f"(trust IN ({Trust.AGREED.value}, {Trust.TIED.value}) AND time_s > :after OR "
+            f"trust IN ({Trust.VERIFIED.value}, {Trust.DOUBTFUL.value}) AND time_s > :verified)"
+        )
+        values = {"after": after_s, "verified": verified_after_s, "now": now_s}
+        query = f"SELECT min(time_s) FROM pictures WHERE {chosen}"
+        (from_s,) = self._database.execute(query, values).fetchone()
+        change = f"trust = {Trust.DOUBTFUL.value}, time_s = min(time_s, :now)"
+        self._correct(change, chosen, values, lambda found: evidence.doubt_land(found, from_s))
+
+    def limit_water(self, *, after_s: float, now_s: float) -> None:
+        """Take water that is dated after then as seen now."""
+        self._correct(
+            "wet_s = :now",
+            "wet_s > :after",
+            {"after": after_s, "now": now_s},
+            lambda found: evidence.limit_water(found, now_s),
+        )
 
     def description(self, key: PictureKey, code: bytes | None) -> bytes | None:
         """Keeps `code`, or else finds the one that was kept. `key` has the description's number."""
@@ -100,38 +173,39 @@ class Store:
         row = self._database.execute(query, key).fetchone()
         return row[0] if row else None
 
-    def tile(self, key: TileKey) -> Cells:
-        """To be changed before the next call."""
-        key = database.wrapped(key)
-        if key not in self._tiles:
-            if len(self._tiles) >= _HELD_TILES:
-                self._save(next(iter(self._tiles)))
-                self._tiles.popitem(last=False)
-            self._tiles[key] = database.read_tile(self._database, key) or Cells.unseen((TILE, TILE))
-        self._tiles.move_to_end(key)
-        self._changed.add(key)
-        return self._tiles[key]
-
     def commit(self) -> None:
-        for key in list(self._changed):
-            self._save(key)
+        self.tiles.save()
         self._database.commit()
 
     def close(self) -> None:
         """What is not committed is lost."""
         self._database.close()
 
-    def _save(self, key: TileKey) -> None:
-        if key not in self._changed:
-            return
-        cells, area_m2 = self._tiles[key], float(cell_m((key[1] + 0.5) * TILE)) ** 2
-        areas = [
-            area_m2 * np.count_nonzero(cells.kind == k) for k in (WATER, DRY, FLOODED_BUILDING)
+    def _replace(self, table: str, key: PictureKey, values: tuple[Any, ...]) -> None:
+        row = (*key, *values)
+        self._database.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+    def _around(self, selection: str, key: PictureKey, count: int) -> list[list[Any]]:
+        return [
+            self._database.execute(
+                f"SELECT {selection} {_OF_RUN} AND number {side} ? ORDER BY number {order} LIMIT ?",
+                [*key, count],
+            ).fetchall()
+            for side, order in (("<", "DESC"), (">", "ASC"))
         ]
-        self.set_fact("revision", revision := self.fact("revision", 0) + 1)
-        row = (*key, revision, *map(float, areas), *database.packed(cells))
-        self._database.execute("REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
-        self._changed.remove(key)
+
+    def _correct(
+        self,
+        change: str,
+        chosen: str,
+        values: dict[str, float],
+        correct: Callable[[Evidence], None],
+    ) -> None:
+        query = f"SELECT drone, run, number FROM pictures WHERE {chosen} AND +cause = ''"
+        pictures = [PictureKey(*row) for row in self._database.execute(query, values)]
+        for table in "arrivals", "pictures":
+            self._database.execute(f"UPDATE {table} SET {change} WHERE {chosen}", values)
+        self.tiles.recount(pictures, correct)
 
     def _alike(self, text: str) -> str:
         """Texts that differ only in their numbers count as the first of them."""
@@ -141,7 +215,7 @@ class Store:
         return self._texts.setdefault(_gist(text), text)
 
 
-_ENTRY = ", ".join(Entry._fields)
+_ENTRY, _ARRIVAL = ", ".join(Entry._fields), ", ".join(Arrival._fields)
 
 
 def _gist(text: str) -> str:

@@ -1,67 +1,148 @@
-"""When a picture was taken, though the drone's clock or the station's may be wrong."""
+"""When a picture was taken, though any clock may be wrong and any packet may be a replay.
 
-import statistics
-from collections import deque
-from dataclasses import dataclass, field
+A picture's time is settled when it is first heard, and is kept. Where it is uncertain, its dry
+ground counts from the earliest that it can have been taken, and its water from the latest.
+"""
 
-from floodscout_core.bounded import trim
+import math
+from typing import NamedTuple
+
 from floodscout_core.clock import EARLIEST_DATE_S
-from floodscout_link.picture import Caption, Origin
+from floodscout_ground.mission.evidence import Moment, Trust
+from floodscout_ground.mission.store import Arrival, Store
+from floodscout_ground.mission.tiles import PictureKey
+from floodscout_link.picture import Caption
 
-_AGREE_S, _SAMPLES, _LEAST_SAMPLES, _MOST_RUNS = 60.0, 5, 3, 4096
-TIED = "a drone's clock is wrong, so its times are taken from the station's"
-BEHIND = "the station's clock is behind GPS, so ages are counted by GPS: set it"
+_AGREE_S = 60.0
+_LATENCY_S = 5.0
+"""A smaller difference between two clocks cannot be told from the radio's delay."""
+NOTES = {
+    Trust.TIED: (
+        "a drone's clock is wrong or cannot be checked, so its pictures clear no water: give it "
+        "GPS time"
+    ),
+    Trust.DOUBTFUL: (
+        "a drone's clock is wrong, or the station's is, or old packets were sent again. Those "
+        "pictures add water but show no dry ground: set both clocks, and restart the drone's sender"
+    ),
+}
 
 
-@dataclass
-class _Run:
-    lags_s: deque[float] = field(default_factory=lambda: deque(maxlen=_SAMPLES))
-    """From stamp to arrival, of the last pictures that were each the newest."""
-    stamp_s: float = 0.0
+class _Heard(NamedTuple):
+    """A picture as it is first heard."""
+
+    stamp_s: float
+    heard_s: float
+    is_verified: bool
+    is_of_earlier_run: bool
+    before: Arrival | None
+    after: Arrival | None
+    """The nearest pictures of its run that were heard already."""
 
     @property
-    def is_live(self) -> bool:
-        """A backlog comes newest first, so only a picture or two of it can seem live."""
-        return len(self.lags_s) >= _LEAST_SAMPLES
+    def delay_s(self) -> float:
+        return self.heard_s - self.stamp_s
 
     @property
-    def lag_s(self) -> float:
-        return statistics.median_low(self.lags_s) if self.is_live else min(self.lags_s)
+    def kin(self) -> list[Arrival]:
+        """Those of the two whose stamps are on the same clock, for all that they show."""
+        before = [self.before] if self.before and self.before.stamp_s <= self.stamp_s else []
+        after = [self.after] if self.after and self.after.stamp_s >= self.stamp_s else []
+        return [each for each in before + after if each.is_verified == self.is_verified]
 
 
 class Timing:
-    def __init__(self, lead_s: float) -> None:
-        self.lead_s = lead_s
-        """How far GPS is ahead of the station's clock."""
-        self._runs: dict[tuple[Origin, bool], _Run] = {}
+    """Judges each picture's time by its stamp, its arrival, and the other pictures of its run."""
 
-    def hear_newest(self, caption: Caption, heard_s: float) -> None:
-        run, stamp_s = self._runs.setdefault(_key(caption), _Run()), caption.time_ms / 1000
-        trim(self._runs, _MOST_RUNS)
-        if stamp_s < run.stamp_s and not caption.time_is_verified:  # as in a looping replay
-            run.lags_s.clear()
-        run.lags_s.append(heard_s - stamp_s)
-        run.stamp_s = stamp_s
-        if caption.time_is_verified and run.is_live:
-            self.lead_s = -run.lag_s if run.lag_s < -_AGREE_S else 0.0
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._last_s: float = store.fact("heard_s", store.last_picture_s)
+        self._confirmed_s: float | None = store.fact("confirmed_s", None)
+        """When GPS last bore out the station's clock, unless that has been set back since."""
 
-    def is_settled(self, caption: Caption) -> bool:
-        """Whether more pictures would leave its time as it is."""
-        run = self._runs.get(_key(caption))
-        return not run or run.is_live or abs(run.lag_s + self.lead_s) <= _AGREE_S
+    def moment(self, caption: Caption, heard_s: float, *, is_of_earlier_run: bool) -> Moment:
+        """`heard_s` is on the station's clock, or is no date if the arrival was not recorded.
 
-    def seen_s(self, caption: Caption, heard_s: float) -> tuple[float | None, str]:
-        """None if it cannot be known. With what had to be assumed."""
-        run, stamp_s = self._runs.get(_key(caption)), caption.time_ms / 1000
-        now_s = heard_s + self.lead_s
-        is_ahead = stamp_s > now_s + _AGREE_S
-        if caption.time_is_verified:
-            return now_s if is_ahead else stamp_s, BEHIND * bool(self.lead_s)
-        is_adrift = run and run.is_live and abs(run.lag_s + self.lead_s) > _AGREE_S
-        if stamp_s > EARLIEST_DATE_S and not (is_ahead or is_adrift):
-            return stamp_s, ""
-        return (min(stamp_s + run.lag_s + self.lead_s, now_s), TIED) if run else (None, "")
+        Call it in the order of arrival. A later call for the same picture gives the kept time.
+        """
+        key = PictureKey(*caption.origin, caption.number)
+        if known := self._store.arrival(key):
+            return known.moment
+        if heard_s > EARLIEST_DATE_S:
+            self._watch_station(heard_s)
+        heard = _Heard(
+            caption.time_ms / 1000,
+            heard_s,
+            caption.time_is_verified,
+            is_of_earlier_run,
+            *self._store.arrivals_around(key),
+        )
+        lag_s = min([heard.delay_s, *(each.lag_s for each in heard.kin)])
+        is_live = not is_of_earlier_run or any(each.is_live for each in heard.kin)
+        if heard_s <= EARLIEST_DATE_S:
+            moment, lag_s = self._by_stamp_alone(heard), math.inf
+        elif heard.is_verified:
+            moment = self._by_gps(heard, lag_s)
+        else:
+            moment = self._by_both_clocks(heard, lag_s, is_live=is_live)
+        arrival = Arrival(heard.stamp_s, heard.is_verified, is_live, lag_s, *moment)
+        self._store.enter_arrival(key, arrival)
+        return moment
+
+    def _watch_station(self, heard_s: float) -> None:
+        """A clock that is set back was wrong before or is wrong now, and so vouches for nothing."""
+        if (step_s := heard_s - self._last_s) < -_AGREE_S:
+            self._store.shift_lags(step_s)
+            self._store.doubt(after_s=-math.inf, now_s=heard_s, verified_after_s=heard_s)
+            self._store.note(NOTES[Trust.DOUBTFUL])
+            self._store.set_fact("confirmed_s", None)
+            self._confirmed_s, self._last_s = None, heard_s
+        self._last_s = max(self._last_s, heard_s)
+        self._store.set_fact("heard_s", self._last_s)
+
+    def _by_stamp_alone(self, heard: _Heard) -> Moment:
+        if heard.is_verified:
+            return Moment(heard.stamp_s, heard.stamp_s, Trust.VERIFIED)
+        return Moment(heard.stamp_s, max(heard.stamp_s, self._last_s), Trust.TIED)
+
+    def _by_gps(self, heard: _Heard, lag_s: float) -> Moment:
+        """A stamp in the past is a backlog's or a replay's, and true of either."""
+        stamp_s, heard_s = heard.stamp_s, heard.heard_s
+        if lag_s < -_AGREE_S:
+            return Moment(stamp_s + lag_s, self._unless_confirmed(heard_s, stamp_s), Trust.DOUBTFUL)
+        if heard.delay_s > _AGREE_S:  # or else the station is ahead, with any drone that agrees
+            self._store.doubt(after_s=max(stamp_s, self._confirmed_s or 0), now_s=heard_s)
+        elif not heard.is_of_earlier_run:
+            if self._confirmed_s is None:
+                self._store.limit_water(after_s=heard_s + _AGREE_S, now_s=heard_s)
+                self._store.set_fact("lead_s", 0.0)
+            self._confirmed_s = heard_s
+            self._store.set_fact("confirmed_s", heard_s)
+        return Moment(stamp_s + min(_beyond_latency(lag_s), 0), stamp_s, Trust.VERIFIED)
+
+    def _by_both_clocks(self, heard: _Heard, lag_s: float, *, is_live: bool) -> Moment:
+        stamp_s, before, after = heard.stamp_s, heard.before, heard.after
+        # A picture that is later than the rest was held up, or else its clock has been set back.
+        latest_s = heard.heard_s
+        if heard.delay_s - lag_s <= _AGREE_S and after in (None, *heard.kin):
+            latest_s = stamp_s + _beyond_latency(lag_s)
+        elif before and after and len(heard.kin) == 2:
+            latest_s = stamp_s + max(each.wet_s - each.stamp_s for each in (before, after))
+        elif after:
+            latest_s = after.wet_s
+        latest_s = min(latest_s, heard.heard_s + _LATENCY_S)
+
+        if is_live and abs(lag_s) <= _AGREE_S:
+            time_s = stamp_s + min(_beyond_latency(lag_s), 0)
+            return Moment(time_s, max(latest_s, stamp_s), Trust.AGREED)
+        is_unset = is_live and stamp_s <= EARLIEST_DATE_S
+        wet_s = self._unless_confirmed(latest_s, stamp_s)
+        return Moment(stamp_s + lag_s, wet_s, Trust.TIED if is_unset else Trust.DOUBTFUL)
+
+    def _unless_confirmed(self, latest_s: float, stamp_s: float) -> float:
+        """A stamp from the future may be right, until GPS has borne out the station's clock."""
+        return max(latest_s, stamp_s) if self._confirmed_s is None else latest_s
 
 
-def _key(caption: Caption) -> tuple[Origin, bool]:
-    return caption.origin, caption.time_is_verified
+def _beyond_latency(lag_s: float) -> float:
+    return lag_s if abs(lag_s) > _LATENCY_S else 0.0

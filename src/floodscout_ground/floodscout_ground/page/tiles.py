@@ -8,7 +8,7 @@ from floodscout_ground.mission.grid import TILE, ZOOM, Box
 from floodscout_ground.mission.snapshot import Snapshot
 
 MAX_ZOOM = 22
-_OVER_BASEMAP = bytes([70, 120, 130, 170, 220, 200, 170])
+_OVER_BASEMAP = bytes([70, 120, 130, 170, 220, 200, 170, 100, 130, 170])
 """How opaque each of the palette's colours is."""
 
 

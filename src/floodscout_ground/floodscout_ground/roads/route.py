@@ -25,6 +25,8 @@ _COSTS = {
     Finding.NEAR_WATER: 50.0,
     Finding.OVER_WATER: 100.0,
     Finding.FLOODED: np.inf,
+    Finding.DISPUTED: 100.0,
+    Finding.UNTIMED: 10.0,
 }
 """The metres of clear road that it drives to avoid one of each."""
 _OFF_ROAD_M = 15.0

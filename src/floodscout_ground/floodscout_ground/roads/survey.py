@@ -28,6 +28,8 @@ class Finding(enum.IntEnum):
     NEAR_WATER = 3
     OVER_WATER = 4
     FLOODED = 5
+    DISPUTED = 6
+    UNTIMED = 7
 
     @property
     def state(self) -> str:
@@ -37,12 +39,14 @@ class Finding(enum.IntEnum):
     @property
     def reason(self) -> str:
         return (
-            "out of view, or hidden from above",
+            "out of view, hidden, or seen only at a slant",
             "seen clear",
             "seen clear, but long ago",
             "water within its position error",
             "a bridge, with water under it or over it",
             "water on it",
+            "some pictures show water on it or beside it, and others do not",
+            "looked clear, but a wrong clock leaves it unknown when",
         )[self]
 
 
@@ -142,23 +146,34 @@ class Roads:
         errors_m = np.where(here.kind, here.error * cells.ERROR_STEP_M, _UNSEEN_ERROR_M)
         reach = (errors_m + _HALF_ROAD_M) / side_m
         box = Box.around(points).grown(int(reach.max()) + 1)
-        is_land = snapshot.window(box).kind < cells.COVERED_WATER
-        apart = cv2.distanceTransform(is_land.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        around = snapshot.window(box)
         x, y = (np.floor(points).astype(np.intp) - box[:2]).T
-        is_dry, is_water, is_near = (
-            here.kind == cells.DRY,
-            here.kind >= cells.COVERED_WATER,
-            apart[y, x] <= reach,
-        )
+
+        def is_near(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            if not chosen.any():
+                return np.zeros(len(steps), bool)
+            others = (~chosen).view(np.uint8)
+            apart = cv2.distanceTransform(others, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+            return np.asarray(apart[y, x] <= reach)
+
         is_bridge, is_open = levels == Level.BRIDGE, levels == Level.GROUND
+        is_in_view, is_water = is_open | is_bridge, np.isin(here.kind, cells.WET_KINDS)
+        is_by_water = is_near(np.isin(around.kind, cells.WET_KINDS))
+        # Format 1 took ground for dry however unsure its place was.
+        is_dry = (here.kind == cells.DRY) & (errors_m <= cells.MAX_DRY_ERROR_M)
+        # The road is somewhere within the error. Either it shows there, or nothing could hide it.
+        is_itself_seen = is_near(around.is_road > 0) | ~is_near(around.kind == cells.COVERED)
+        is_deck_dry = is_bridge & is_dry
         rules = {
             Finding.FLOODED: is_water & (is_open | (levels == Level.UNDERPASS)),
-            Finding.OVER_WATER: is_near & is_bridge & ~is_dry,
-            Finding.NEAR_WATER: is_near & ~is_bridge,
-            Finding.CLEAR: is_dry & (is_open | is_bridge),
+            Finding.OVER_WATER: is_by_water & is_bridge & ~is_deck_dry,
+            Finding.NEAR_WATER: is_by_water & ~is_bridge,
+            Finding.DISPUTED: is_near(around.kind == cells.DISPUTED) & ~is_deck_dry,
+            Finding.CLEAR: is_in_view & is_dry & is_itself_seen,
+            Finding.UNTIMED: is_in_view & (here.kind == cells.UNTIMED),
         }
         findings = np.select(list(rules.values()), list(rules), Finding.UNSEEN).astype(np.uint8)
-        is_seen = (findings != Finding.UNSEEN) & (here.kind != cells.UNSEEN)
+        is_seen = (findings != Finding.UNSEEN) & ~np.isin(here.kind, (cells.UNSEEN, cells.UNTIMED))
         return steps, findings, np.where(is_seen, here.seen_s, np.nan)
 
 

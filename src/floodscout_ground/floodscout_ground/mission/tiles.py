@@ -1,0 +1,185 @@
+"""The evidence for each tile, in the mission's file and in memory.
+
+Each picture's view of a tile is kept, so that a finer copy can take the place of a coarse one and
+a time can be corrected. Past a limit, a tile's oldest views are folded into stored tallies.
+"""
+
+import sqlite3
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from floodscout_ground.mission import database, evidence
+from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER
+from floodscout_ground.mission.evidence import Evidence, Moment, Seen, View
+from floodscout_ground.mission.grid import TILE, TileKey, cell_m
+
+_HELD_TILES, _IDLE_PICTURES = 128, 32
+_MOST_VIEWS = 96
+_OF_TILE, _OF_PICTURE = "x = ? AND y = ?", "drone = ? AND run = ? AND number = ?"
+
+
+class PictureKey(NamedTuple):
+    drone: int
+    run: int
+    number: int
+
+
+@dataclass
+class _Held:
+    evidence: Evidence = field(default_factory=evidence.empty)
+    stale: NDArray[np.bool_] = field(default_factory=lambda: np.ones(TILE * TILE, bool))
+    """Where the evidence must be counted again from the views."""
+    used: int = 0
+    is_changed: bool = False
+
+
+class Tiles:
+    """Only the tiles of the last pictures stay in memory. The caller commits after `save`."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection, self._query = connection, connection.execute
+        self._held: OrderedDict[TileKey, _Held] = OrderedDict()
+        self._laid = 0
+
+    def lay(
+        self,
+        picture: PictureKey,
+        moment: Moment,
+        views: Iterable[tuple[TileKey, View]],
+        *,
+        replaces: bool,
+    ) -> bool:
+        """Count a picture that has been entered, and return whether it shows anything.
+
+        Unless it `replaces` its earlier copy, that copy's water stays and fills its gaps.
+        """
+        self._laid += 1
+        query = f"SELECT x, y, cells FROM views WHERE {_OF_PICTURE} AND cells NOTNULL"
+        earlier = {(x, y): blob for x, y, blob in self._query(query, picture)}
+        shows_any = False
+        for unwrapped, view in views:
+            key, shows_any = database.wrapped(unwrapped), True
+            held, shown = self._hold(key), view
+            if blob := earlier.pop(key, None):
+                old = _unpacked_view(blob)
+                if not replaces:
+                    is_kept = (old[0] >= Seen.BUILDING) | (view[0] == Seen.NOTHING)
+                    shown = np.where(is_kept & (view[0] < Seen.BUILDING), old, view)
+                held.stale |= (shown != old).any(0).reshape(-1)
+            else:
+                evidence.add(held.evidence, view, moment)
+            row = (*key, *picture, database.deflated(shown))
+            self._query("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?)", row)
+        for key in earlier if replaces else ():
+            self._hold(key).stale[:] = True
+            self._query(f"DELETE FROM views WHERE {_OF_TILE} AND {_OF_PICTURE}", (*key, *picture))
+        return shows_any
+
+    def recount(self, pictures: list[PictureKey], correct: Callable[[Evidence], None]) -> None:
+        """Follow a change to these pictures' times. `correct` does the like to folded tallies."""
+        touched = set[TileKey]()
+        for picture in pictures:
+            shown = self._query(f"SELECT x, y FROM views WHERE {_OF_PICTURE}", picture).fetchall()
+            # Format 1 did not keep which tiles a picture showed.
+            touched.update(shown or self._query("SELECT DISTINCT x, y FROM tallies"))
+        for key in touched:
+            if self._query(f"SELECT 1 FROM tallies WHERE {_OF_TILE}", key).fetchone():
+                correct(tallies := self._folded(key))
+                write_tallies(self._connection, key, tallies)
+            self._hold(key).stale[:] = True
+
+    def save(self) -> None:
+        """Write what the map shows of each tile that has changed."""
+        for key, held in self._held.items():
+            self._save(key, held)
+
+    def _hold(self, key: TileKey) -> _Held:
+        """It is to be changed before the next call."""
+        held = self._held.pop(key, None) or _Held()
+        while self._held:
+            oldest = next(iter(self._held))
+            is_idle = self._laid - self._held[oldest].used > _IDLE_PICTURES
+            if not is_idle and len(self._held) < _HELD_TILES:
+                break
+            self._save(oldest, self._held.pop(oldest))
+        self._held[key], held.used, held.is_changed = held, self._laid, True
+        return held
+
+    def _save(self, key: TileKey, held: _Held) -> None:
+        if not held.is_changed:
+            return
+        if len(stale := np.flatnonzero(held.stale)):
+            evidence.forget(held.evidence, stale)
+            for row, tallies in self._stored_tallies(key):
+                used = stale[tallies["count"][stale] > 0]
+                held.evidence[row, used] = tallies[used]
+            for _, view, moment in self._views(key):
+                evidence.add(held.evidence, view, moment, stale)
+            held.stale[:] = False
+        cells, area_m2 = evidence.conclude(held.evidence), cell_m((key[1] + 0.5) * TILE) ** 2
+        areas = [
+            float(area_m2 * np.count_nonzero(cells.kind == kind))
+            for kind in (WATER, DRY, FLOODED_BUILDING)
+        ]
+        (revision,) = self._query("SELECT total(value) + 1 FROM facts WHERE name = 'revision'")
+        self._query("REPLACE INTO facts VALUES ('revision', ?)", [int(revision[0])])
+        if cells.kind.any():
+            shown = (*key, int(revision[0]), *areas, *database.packed(cells))
+            self._query("REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, ?)", shown)
+        else:
+            self._query(f"DELETE FROM tiles WHERE {_OF_TILE}", key)
+        self._fold(key)
+        held.is_changed = False
+
+    def _fold(self, key: TileKey) -> None:
+        query = f"SELECT count(*) FROM views WHERE {_OF_TILE} AND cells NOTNULL"
+        if (count := self._query(query, key).fetchone()[0]) <= _MOST_VIEWS:
+            return
+        tallies = self._folded(key)
+        for row, view, moment in self._views(key, count - _MOST_VIEWS // 2):
+            evidence.add(tallies, view, moment)
+            self._query("UPDATE views SET cells = NULL WHERE rowid = ?", [row])
+        write_tallies(self._connection, key, tallies)
+
+    def _views(self, key: TileKey, most: int = -1) -> Iterator[tuple[int, View, Moment]]:
+        """Those that are not folded, from the least likely to be replaced."""
+        for row, blob, *moment in self._query(
+            "SELECT views.rowid, cells, time_s, wet_s, trust FROM views "
+            f"JOIN pictures USING (drone, run, number) WHERE {_OF_TILE} AND cells NOTNULL "
+            "ORDER BY detail < ?, views.rowid LIMIT ?",
+            (*key, EXACT, most),
+        ).fetchall():
+            yield row, _unpacked_view(blob), Moment(*moment)
+
+    def _stored_tallies(self, key: TileKey) -> Iterator[tuple[int, Evidence]]:
+        for row, blob in self._query(f"SELECT row, cells FROM tallies WHERE {_OF_TILE}", key):
+            planes = database.inflated(blob, planes=evidence.TALLY.itemsize)
+            yield row, planes.reshape(-1).view(evidence.TALLY)
+
+    def _folded(self, key: TileKey) -> Evidence:
+        found = evidence.empty()
+        for row, tallies in self._stored_tallies(key):
+            found[row] = tallies
+        return found
+
+
+EXACT = 1 << 32
+"""The detail of a picture that is the drone's own. A coarse copy's is its count of cells."""
+
+
+def write_tallies(connection: sqlite3.Connection, key: TileKey, tallies: Evidence) -> None:
+    """Store them as all that a tile's folded views add up to."""
+    connection.execute(f"DELETE FROM tallies WHERE {_OF_TILE}", key)
+    for row, each in enumerate(tallies):
+        if each["count"].any():
+            blob = database.deflated(each.view(np.uint8))
+            connection.execute("INSERT INTO tallies VALUES (?, ?, ?, ?)", (*key, row, blob))
+
+
+def _unpacked_view(blob: bytes) -> View:
+    return database.inflated(blob, planes=3)

@@ -1,0 +1,239 @@
+"""What many pictures of one place add up to."""
+
+import csv
+import dataclasses
+import random
+import shutil
+import threading
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial import transform
+
+from floodscout import MapSettings, make_map
+from floodscout.mapping.sightings import Spotter
+from floodscout_core.pose import CameraAngles
+from floodscout_core.rotation import Rotation
+from floodscout_ground.footing import Ground
+from floodscout_ground.mission import tiles
+from floodscout_ground.mission.cells import (
+    COVERED,
+    COVERED_WATER,
+    DISPUTED,
+    DRY,
+    OBLIQUE,
+    WATER,
+)
+from floodscout_ground.mission.grid import to_cells
+from floodscout_ground.mission.snapshot import open_map
+from floodscout_io.flights.files import open_flight
+from maps import (
+    GEOD,
+    NOON_S,
+    POND,
+    are_alike,
+    cells_at,
+    degrees,
+    findings_at,
+    kinds_at,
+    make_mission,
+    pose,
+    scene,
+    sighting,
+)
+from masks import blobs
+from ttr_segmentation.segmenter import Segmenter
+from ttr_segmentation.settings import SegmenterSettings
+
+WET, LAND, TREES = scene(ground="water"), scene(), scene(ground="tree")
+
+
+def hover(masks, start_s=0, **facts):
+    return [sighting(mask, time_s=start_s + n, **facts) for n, mask in enumerate(masks)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind"),
+    [
+        ((LAND, 40, 0), (WET, 200, 20), DISPUTED),
+        ((WET, 200, 0), (LAND, 40, 20), DRY),
+        ((WET, 40, 0), (LAND, 200, 20), WATER),
+        ((LAND, 100, 0), (WET, 100, 1), WATER),
+        ((LAND, 40, 0), (WET, 200, 600), WATER),
+        ((WET, 100, 0), (LAND, 100, 60), WATER),
+        ((WET, 100, 0), (LAND, 100, 300), DRY),
+        ((WET, 40, 0), (LAND, 200, 300), WATER),
+        ((LAND, 100, 0), (scene(ground="unknown"), 40, 20), DRY),
+        ((LAND, 200, 0), (TREES, 40, 20), COVERED),
+        ((WET, 100, 0), (scene(ground="background"), 40, 20), COVERED_WATER),
+        ((WET, 40, 0), (TREES, 100, 20), WATER),
+    ],
+)
+def test_near_views_win_and_water_rises_sooner_than_it_falls(tmp_path, first, second, kind):
+    views = [
+        sighting(mask, pose(up=up), time_s=time_s, drone=drone)
+        for drone, (mask, up, time_s) in enumerate((first, second))
+    ]
+    for name, order in ("as seen", views), ("late", views[::-1]):
+        assert kinds_at(make_mission(tmp_path / name, *order), (0, 0)) == [kind]
+
+
+@pytest.mark.parametrize(
+    ("passes", "kind", "finding"),
+    [
+        ({0: [LAND] * 5 + [WET] + [LAND] * 5}, DRY, "CLEAR"),
+        ({0: [LAND] * 10 + [WET]}, DISPUTED, "DISPUTED"),
+        ({0: [LAND, WET, LAND, LAND, WET, LAND]}, DISPUTED, "DISPUTED"),
+        ({0: [TREES] * 5 + [WET] + [TREES] * 5}, DISPUTED, "DISPUTED"),
+        ({0: [LAND] * 2 + [WET]}, WATER, "FLOODED"),
+        ({0: [LAND] * 30 + [WET] * 3}, WATER, "FLOODED"),
+        ({0: [LAND] * 30 + [WET] * 3 + [LAND]}, DISPUTED, "DISPUTED"),
+        ({0: [LAND] * 30, 240: [WET]}, WATER, "FLOODED"),
+        ({0: [WET] * 30, 600: [LAND]}, DRY, "CLEAR"),
+        ({0: [WET] * 3, 600: [TREES] * 30}, COVERED_WATER, "FLOODED"),
+    ],
+)
+def test_a_stray_is_outweighed_but_only_later_dry_ground_clears_a_road(
+    tmp_path, passes, kind, finding
+):
+    make_mission(tmp_path, *(view for at_s, masks in passes.items() for view in hover(masks, at_s)))
+    assert (kinds_at(tmp_path, (0, 0)), findings_at(tmp_path, 0)) == ([kind], [finding])
+
+
+@pytest.mark.parametrize("number", range(8))
+def test_a_second_drone_does_not_erase_the_water_whatever_its_pictures_number(tmp_path, number):
+    other = sighting(LAND, pose(up=85), time_s=2, drone=2, number=number)
+    assert kinds_at(make_mission(tmp_path, *hover([WET] * 2), other), (0, 0)) == [WATER]
+
+
+def test_a_cell_has_its_time_and_more_confidence_as_pictures_agree(tmp_path):
+    views = hover(scene(POND, *[("water", 40, 40, 60, 60)] * (n % 2)) for n in range(6))
+    seen = cells_at(make_mission(tmp_path, *views, views[-1]), (0, 0), (50, 50))
+    assert seen.seen_s.tolist() == [NOON_S + 5] * 2
+    assert seen.confidence.tolist() == pytest.approx([7 / 8, 4 / 8], abs=0.01)
+
+
+@pytest.mark.parametrize("glint", [0, 2, 5])
+def test_one_nearer_dry_picture_does_not_undo_several_wet_ones(tmp_path, glint):
+    views = [
+        sighting(LAND if n == glint else WET, pose(up=100 - 15 * (n == glint)), time_s=n)
+        for n in range(6)
+    ]
+    seen = cells_at(make_mission(tmp_path, *views), (0, 0))
+    assert (seen.kind[0], seen.confidence[0]) == (WATER, pytest.approx(0.73, abs=0.02))
+
+
+def test_the_exact_copy_of_a_picture_takes_the_place_of_its_sketch(tmp_path):
+    exact = sighting(scene(POND, ("unknown", 50, -100, 100, 100)))
+    sketch = sighting(scene(("water", -25, -25, 25, 25)), coarse_grid=(25, 25))
+    alone = make_mission(tmp_path / "alone", exact)
+    for name, views in ("a", [sketch, exact]), ("b", [exact, sketch]):
+        for view in views:
+            make_mission(tmp_path / name, view)
+        assert are_alike(alone, tmp_path / name)
+
+
+def test_a_lesser_copy_takes_no_water_away(tmp_path):
+    finer = sighting(scene(POND), coarse_grid=(100, 100))
+    sketch = sighting(scene(("water", 40, 40, 60, 60)), coarse_grid=(10, 10))
+    part = sighting(scene(("grass", -10, -10, 10, 10), ground="unknown"), is_partial=True)
+    make_mission(tmp_path, finer, sketch, part)
+    assert kinds_at(tmp_path, (0, 0), (50, 50), (-50, 0)) == [WATER, WATER, DRY]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_order_gives_the_same_map(tmp_path, seed, monkeypatch):
+    rng, views = random.Random(seed), []
+    for number in range(24):
+        at = pose(rng.uniform(-10, 10), up=rng.uniform(55, 65), pitch=rng.uniform(-90, -60))
+        time_s = rng.choice([0, 45, 300, 4000]) + number
+        mask = blobs(200, 200, seed=rng.randrange(5), values=(9, 5, 6, 4, 1))
+        views.append(sighting(mask, at, time_s=time_s, number=number, drone=rng.randrange(3)))
+    in_order = make_mission(tmp_path / "in order", *sorted(views, key=lambda view: view.time_s))
+    sketches = [dataclasses.replace(view, mask=WET, coarse_grid=(9, 9)) for view in views[:6]]
+    mixed = rng.sample(again := views + views[:6] + sketches, len(again))
+    monkeypatch.setattr(tiles, "_MOST_VIEWS", 14)
+    for start in range(0, len(mixed), 12):
+        make_mission(tmp_path / "mixed", *mixed[start : start + 12])
+    assert are_alike(in_order, tmp_path / "mixed")
+
+
+def test_a_shallow_or_unsure_view_shows_water_but_no_dry_ground(tmp_path):
+    mask = scene(("water", -100, -12, 100, -2), ground="dry road")
+    make_mission(tmp_path / "low", sighting(mask, pose(-150, up=60, yaw=90, pitch=-25)))
+    assert kinds_at(tmp_path / "low", (-100, 0), (-70, 0), (-40, 0)) == [DRY, OBLIQUE, WATER]
+    assert findings_at(tmp_path / "low", -100, -70, -40) == ["CLEAR", "UNSEEN", "FLOODED"]
+
+    lost = dataclasses.replace(pose(), horizontal_error_m=20)
+    make_mission(tmp_path / "lost", sighting(WET), sighting(LAND, lost, time_s=3600))
+    assert findings_at(tmp_path / "lost", 0) == ["FLOODED"]
+
+
+def test_a_road_is_not_clear_by_the_grass_beside_the_trees_that_may_hide_it(tmp_path):
+    trees = "tree", -60, 3, 60, 12
+    make_mission(tmp_path, sighting(scene(trees, ("dry road", 0, -5, 60, -1))))
+    assert findings_at(tmp_path, -30, 30, 85) == ["UNSEEN", "CLEAR", "CLEAR"]
+
+
+@pytest.mark.parametrize("takeoff_height_m", ["", "0"])
+def test_no_road_is_clear_behind_real_tower_blocks(shared_data, tmp_path, takeoff_height_m):
+    flights = shared_data / "flights"
+    (tmp_path / "photo").mkdir()
+    shutil.copy(flights / "minsk/DJI_0028.JPG", tmp_path / "photo")
+    settings = MapSettings(roads=str(flights / "minsk.osm"), takeoff_height_m=takeoff_height_m)
+    made = make_map(tmp_path / "photo", tmp_path / "map", settings)
+    assert made["roads"]["lengths_m"]["clear"] == 0 and made["dry_area_ha"] < 0.5
+
+
+def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path):
+    """On every other photo, with the bundle's poses. The vote shares no code with the map."""
+    with (shared_data / "flights/village_truth.csv").open() as file:
+        truth = list(csv.DictReader(file))[::2]
+    (tmp_path / "photos").mkdir()
+    for row in truth:
+        Path(tmp_path, "photos", row["photo"]).symlink_to(
+            shared_data / "flights/village" / row["photo"]
+        )
+    settings = MapSettings()
+    spotter = Spotter(Segmenter(SegmenterSettings(reuse="off")), Ground(settings), settings)
+    seen = spotter.sightings(open_flight(tmp_path / "photos", settings), 1, threading.Event())
+
+    home = float(truth[0]["latitude"]), float(truth[0]["longitude"])
+    side, step_m, views = 800, 3.0, []
+    to_metres = np.array([[step_m, 0, -side * step_m / 2], [0, step_m, -side * step_m / 2]])
+    wet, shown = np.zeros((2, side, side), np.uint8)
+    for view, row in zip(seen, truth, strict=True):
+        latitude, longitude, height_m, *quaternion = map(float, list(row.values())[1:])
+        turn = transform.Rotation.from_quat(quaternion).as_matrix()
+        to_north_east_down = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1]]) @ turn[:, [2, 0, 1]]
+        x, y, z, w = transform.Rotation.from_matrix(to_north_east_down).as_quat()
+        true = dataclasses.replace(
+            view.pose, latitude_deg=latitude, longitude_deg=longitude, above_home_m=height_m,
+            angles=CameraAngles.of(Rotation(w, x, y, z)),
+        )  # fmt: skip
+        views.append(dataclasses.replace(view, pose=true))
+
+        bearing_deg, _, apart_m = GEOD.inv(*home[::-1], longitude, latitude)
+        under = apart_m * np.array(
+            [np.sin(np.radians(bearing_deg)), np.cos(np.radians(bearing_deg))]
+        )
+        to_camera = np.vstack([to_metres, [0, 0, -height_m]])
+        to_camera[:2, 2] -= under
+        (fx, fy), (cx, cy) = view.camera.focal_px, view.camera.centre_px
+        warp = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]) @ turn.T @ to_camera
+        marks = view.classes.is_water(view.mask) + np.uint8(1)
+        laid = cv2.warpPerspective(
+            marks, warp, (side, side), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+        )
+        wet += laid == 2
+        shown += laid > 0
+
+    rows, columns = np.nonzero(shown)
+    east, north = to_metres @ [columns, rows, np.ones(len(rows))]
+    places = np.array([degrees(*place, home) for place in zip(east, north, strict=True)])
+    with open_map(make_mission(tmp_path / "map", *views)) as snapshot:
+        kinds = snapshot.at(to_cells(*places.T)).kind
+    is_water, is_voted = kinds == WATER, (2 * wet > shown)[rows, columns]
+    assert (is_water & is_voted).sum() / (is_water | is_voted).sum() >= 0.9
