@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import json
 
 import cv2
 import numpy as np
@@ -10,8 +11,8 @@ from hypothesis import strategies as st
 
 from floodscout import AskSettings, CannotAnswerError, InputError, ask, load_task, read_task_mask
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET, UNKNOWN, WATER_OR_LAND
-from floodscout_core.task_mask import TaskMask, rectangles
+from floodscout_core.classes import FLOODNET, UNKNOWN, WATER_OR_LAND, ClassTable
+from floodscout_core.task_mask import Task, TaskMask, rectangles
 from floodscout_link.description import Description
 from floodscout_link.detail import Renderer
 from floodscout_link.grid import enlarge
@@ -33,6 +34,7 @@ from masks import (
 )
 from scenes import write_photo
 from semantic_extractor.answering.answer import answer
+from semantic_extractor.answering.photo import SegmentedPhoto
 from semantic_extractor.answering.questions import FLOODNET_KINDS, Kind, Question
 from semantic_extractor.answering.wording import parse_question
 
@@ -201,6 +203,82 @@ def test_joined_roofs_are_two_a_speck_is_none_and_a_roof_has_one_state():
     mask[100:112, 80:130] = mask[330:338, 200:208] = DRY_BUILDING
     mask[240:300, 30:46] = FLOODED_BUILDING
     assert [says(mask, kind.value) for kind in FLOODNET_KINDS[:3]] == ["3", "0", "3"]
+
+
+@pytest.mark.parametrize("width", [24, 60])
+def test_a_row_of_touching_roofs_is_counted_from_any_height_and_a_garage_is_not(width):
+    mask = np.full((384, 512), GRASS, np.uint8)
+    for number in range(6):
+        left = 20 + number * (width + 4)
+        mask[100 : 100 + width, left : left + width] = DRY_BUILDING
+    mask[100 + width // 3 : 100 + 2 * width // 3, 20:left] = DRY_BUILDING
+    mask[100 + width : 100 + 2 * width, 20 : 20 + width // 2] = DRY_BUILDING
+    assert says(mask, Kind.BUILDINGS.value) == "6"
+
+
+@pytest.mark.parametrize("answerer", ["rules", "learned"])
+def test_specks_and_puddles_are_neither_a_flooded_road_nor_a_dry_one(answerer):
+    speck, specks, puddle, lone = (street(flooded=0) for _ in range(4))
+    lone[170:210] = GRASS
+    speck[180:190, 300:310] = lone[180:192, 300:312] = puddle[178:202, 250:290] = FLOODED_ROAD
+    for left in range(20, 500, 40):
+        specks[185:194, left : left + 9] = FLOODED_ROAD
+    assert says(speck, "Is the road flooded?", answerer=answerer) == "No"
+    for mask in (specks, puddle, lone):
+        for question in ("Is the road flooded?", Kind.ROAD.value, Kind.SCENE.value):
+            with pytest.raises(CannotAnswerError, match="small patches of the road look wet"):
+                says(mask, question, answerer=answerer)
+
+
+def test_a_lone_speck_of_flooded_roof_floods_no_scene():
+    mask = street(flooded=0)
+    mask[320:334, 200:214] = FLOODED_BUILDING
+    assert says(mask, Kind.SCENE.value) == "non flooded"
+
+
+def test_doubt_in_a_photo_refuses_only_what_depends_on_it():
+    def asked(doubt, likeliest, kind):
+        mask = likeliest.copy()
+        mask[doubt] = UNKNOWN
+        return SegmentedPhoto.of(mask, likeliest, FLOODNET).answer(Question(kind))
+
+    dry, cut = street(flooded=0), street(flooded=0)
+    lawn, across = np.s_[230:330, 250:380], np.s_[170:210, 250:290]
+    assert [asked(lawn, dry, kind) for kind in (Kind.ROAD, Kind.BUILDINGS)] == ["non flooded", "3"]
+    assert asked(across, dry, Kind.BUILDINGS) == "3"
+    cut[across] = FLOODED_ROAD
+    for likeliest in (dry, cut):
+        with pytest.raises(CannotAnswerError, match="unknown whether part of the picture is water"):
+            asked(across, likeliest, Kind.ROAD)
+    with pytest.raises(CannotAnswerError, match="part of the picture is unknown"):
+        asked(np.s_[220:], dry, Kind.BUILDINGS)
+
+
+def test_scattered_unknown_specks_matter_only_along_a_road():
+    mask = street(flooded=0)
+    for left in range(20, 380, 20):
+        mask[330:336, left : left + 6] = UNKNOWN
+    assert says(mask, "Is the road dry?") == "Yes"
+    mask[186:192][mask[330:336] == UNKNOWN] = UNKNOWN
+    with pytest.raises(CannotAnswerError, match="unknown"):
+        says(mask, "Is the road dry?")
+
+
+@pytest.mark.parametrize("answerer", ["rules", "learned"])
+def test_classes_are_known_by_their_roles(answerer):
+    names = {FLOODED_BUILDING: "house in water", DRY_ROAD: "tarmac", WATER: "river"}
+    renamed = [
+        dataclasses.replace(each, name=names.get(index, each.name))
+        for index, each in enumerate(FLOODNET.classes)
+    ]
+    task = Task(name="mine", preserves=tuple(range(10)), saw_all=True)
+    seen = TaskMask(mask=street(), classes=ClassTable(tuple(renamed)), task=task)
+    replies = [says(seen, kind.value, answerer=answerer) for kind in (Kind.SCENE, Kind.ROAD)]
+    assert replies == [says(street(), k.value, answerer=answerer) for k in (Kind.SCENE, Kind.ROAD)]
+    assert replies[0] == "flooded"
+    seen.mask[:170] = seen.mask[210:] = WATER
+    with pytest.raises(CannotAnswerError, match="open water"):
+        says(seen, Kind.ROAD.value, answerer=answerer)
 
 
 @pytest.mark.parametrize("answerer", ["rules", "learned"])
@@ -421,3 +499,21 @@ def test_a_photo_is_segmented_and_a_black_one_is_not_read_as_an_empty_mask(fligh
     )
     with pytest.raises(InputError, match=r"ids\.png holds the id 12"):
         ask(write_photo(tmp_path / "ids.png", np.full((99, 99), 12, np.uint8)), "Count houses")
+
+
+def test_the_study_scores_what_ask_says_over_val_and_test(data, tmp_path):
+    options = ["--data", str(data), "--out", str(tmp_path), "--split", "val+test"]
+    assert main(["study", *options]) == 2
+    assert main(["study", *options, "--part", "ask"]) == 0
+    rows = json.loads((tmp_path / "report.json").read_text())["ask"]
+    assert [(row["split"], row["asked"]) for row in rows] == [
+        ("val", 6),
+        ("test", 6),
+        ("val+test", 12),
+    ]
+    errors = []
+    for photo in sorted(data.glob("floodnet/Train/Labeled/*/image/[2-5].jpg")):
+        with contextlib.suppress(CannotAnswerError):
+            errors.append(abs(int(ask(photo, Kind.BUILDINGS.value)) - 5))
+    assert rows[-1]["mean error of counts"][0] == pytest.approx(np.mean(errors), abs=0.01)
+    assert (rows[-1]["counts"], rows[-1]["counts refused"]) == (4, 4 - len(errors))

@@ -185,6 +185,16 @@ def test_a_damaged_task_file_is_refused(tmp_path, change, cause):
         assert load_task(path).ground
 
 
+def test_a_run_carries_on_from_the_predictor_of_a_task_file(tmp_path):
+    first = train_task(
+        small_ground(), has_water(), tmp_path / "a", dataclasses.replace(QUICK, steps=3)
+    )
+    recipe = dataclasses.replace(QUICK, start_from=str(first), seed=1)
+    trainer = JointTrainer(small_ground(), has_water(), tmp_path / "b", recipe, classes=FLOODNET)
+    predictors = trainer.task.predictor, load_task(first).predictor
+    torch.testing.assert_close(*(each.state_dict() for each in predictors), rtol=0, atol=0)
+
+
 def test_task_files_of_format_version_1_still_filter_and_answer():
     mask = street(flooded=5, dry=0, road=FLOODED_ROAD)
     for name, kind, right in (

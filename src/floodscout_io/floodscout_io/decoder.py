@@ -90,7 +90,8 @@ def find_shortcut(
     """It reads the packets and decodes none. None unless each is known to be one frame."""
     if "mp4" not in container.format.name:
         return None
-    times, keyframes = [], set()
+    times: list[int] = []
+    keyframes = set()
     try:
         for packet in container.demux(stream):
             if not packet.size:

@@ -39,12 +39,12 @@ def question_rows(
             )
             sizes.append(arrival.size_bytes)
             for name, reader in feed.readers.items():
-                tallies[name].append(_tally(asked, partial(reply, arrival, reader)))
+                tallies[name].append(tally_answers(asked, partial(reply, arrival, reader)))
         head = {"input": feed.name, "bytes": round(np.mean(sizes))}
         if not feed.readers:
             yield head | {"answerer": None}
         for name, photos in tallies.items():
-            yield head | {"answerer": name} | _question_scores(photos)
+            yield head | {"answerer": name} | question_scores(photos)
 
 
 def question_only_row(known: list[Asked], asked: list[list[Asked]]) -> Row:
@@ -57,10 +57,11 @@ def question_only_row(known: list[Asked], asked: list[list[Asked]]) -> Row:
         return next((answer for answer, _ in answers[question.text].most_common(1)), None)
 
     head = {"input": "none", "bytes": 0, "answerer": "question alone"}
-    return head | _question_scores([_tally(each, commonest) for each in asked])
+    return head | question_scores([tally_answers(each, commonest) for each in asked])
 
 
-def _tally(asked: list[Asked], answerer: Callable[[Question], str | None]) -> Counts:
+def tally_answers(asked: list[Asked], answerer: Callable[[Question], str | None]) -> Counts:
+    """For each type of question: the wrong answers, the refusals among them, and all asked."""
     counts = np.zeros((len(TYPES), 3), np.int64)
     for question, truth in asked:
         given = answerer(question)
@@ -68,14 +69,16 @@ def _tally(asked: list[Asked], answerer: Callable[[Question], str | None]) -> Co
     return counts
 
 
-def _question_scores(photos: list[Counts]) -> Row:
+def question_scores(photos: list[Counts]) -> Row:
+    """The error overall and by type, from each photo's `tally_answers`."""
+
     def error(rows: slice, counts: Counts) -> float:
         total = counts[rows].sum(0)
         return total[_WRONG] / total[_ASKED] if total[_ASKED] else np.nan
 
     total = np.sum(photos, (0, 1))
     rows = {"error %": slice(None)} | {name: slice(n, n + 1) for n, name in enumerate(TYPES)}
-    scores = {name: _with_interval(photos, partial(error, part)) for name, part in rows.items()}
+    scores = {name: with_interval(photos, partial(error, part)) for name, part in rows.items()}
     for name, part in rows.items():
         # Resampling finds no spread where all are right or all wrong. Wilson's interval does.
         if (score := scores[name][0]) in (0, 100):
@@ -116,13 +119,16 @@ def _damage_scores(graded: list[Graded], given: list[str | None]) -> Row:
 
     recalls = zip(DAMAGE_LEVELS, np.sum(photos, 0).tolist(), strict=True)
     return {
-        "error %": _with_interval(
+        "error %": with_interval(
             photos, lambda counts: 1 - counts[:, 0].sum() / counts[:, 1].sum()
         ),
-        "balanced accuracy %": _with_interval(photos, balanced),
+        "balanced accuracy %": with_interval(photos, balanced),
     } | {level: f"{right} of {asked}" for level, (right, asked) in recalls}
 
 
-def _with_interval(photos: list[Counts], score: Callable[[Counts], float]) -> list[float | None]:
-    """In percent: the score, and the ends of its 95% interval."""
-    return [rounded(100 * each, 1) for each in (score(np.sum(photos, 0)), *interval(photos, score))]
+def with_interval(
+    photos: list[Counts], score: Callable[[Counts], float], *, scale: int = 100, digits: int = 1
+) -> list[float | None]:
+    """The score, and the ends of its 95% interval. They are in percent unless `scale` is given."""
+    figures = score(np.sum(photos, 0)), *interval(photos, score)
+    return [rounded(scale * each, digits) for each in figures]

@@ -38,7 +38,7 @@ class Lineup:
 
 
 def shipped_lineup(model: str) -> Lineup:
-    segmenter = _segmenter(model)
+    segmenter = study_segmenter(model)
     vqa, damage = map(load_ground_task, SHIPPED_MODELS.values())
     classes = segmenter.classes
     vqa.check(classes)
@@ -88,7 +88,7 @@ def trained_lineup(runs: Path) -> Lineup:
     }
     if len(models) > 1:
         raise InputError(f"the tasks in {runs} are of several segmenters: give each its own folder")
-    segmenter = _segmenter(next(iter(models), "default"))
+    segmenter = study_segmenter(next(iter(models), "default"))
     tasks.sort(key=lambda task: (bool(task.predictor), _SOURCES.index(task.training["source"])))
     for task in tasks:
         task.check(segmenter.classes)
@@ -109,6 +109,6 @@ def _label(task: LearnedTask) -> str:
     return task.path.parent.name + ("" if is_finished else ", unfinished")
 
 
-def _segmenter(model: str) -> Segmenter:
+def study_segmenter(model: str) -> Segmenter:
     """In fp32, since with so few questions one processor's rounding shows in the figures."""
     return Segmenter(SegmenterSettings(model=model, reuse="off", precision="fp32"))

@@ -1,5 +1,6 @@
 """The whole study, into a folder."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from floodscout.study import costs, errors, figures
+from floodscout.study.asking import MEAN_ERROR, ask_rows
 from floodscout.study.errors import Row
 from floodscout.study.feeds import Arrival
 from floodscout.study.fidelity import fidelity_rows
-from floodscout.study.lineup import Lineup, shipped_lineup, trained_lineup
+from floodscout.study.lineup import Lineup, shipped_lineup, study_segmenter, trained_lineup
 from floodscout.study.plan import StudyPlan
 from floodscout.tables import markdown_table
 from floodscout_core.errors import InputError
@@ -27,6 +29,7 @@ from ttr_segmentation.training.scores import Scorer, rounded
 
 OUTPUTS = ("report.md", "report.json", "examples.png", "error_against_bytes.png")
 TITLES = {
+    "ask": "`ask` on photos: error in percent, and the mean error of the counts that it gave",
     "questions": "Table I: error on FloodNet's questions. A refusal is an error",
     "damage": "Table II: damage levels. On floodnet they are a stand-in, from flooded buildings",
     "question_latency": "Table III: bytes and latency for questions",
@@ -46,30 +49,38 @@ def run_study(data: Path, out: Path, plan: StudyPlan, *, overwrite: bool = False
             f"{out} holds an earlier report: choose another folder, or add --overwrite"
         )
     questions = find_questions(data / NADIR)
+    out.mkdir(parents=True, exist_ok=True)
+    tables, pictures = _paper_study(data, plan, questions) if plan.part == "all" else ({}, ())
+    segmenter = study_segmenter(plan.model)
+    tables["ask"] = list(ask_rows(segmenter, data, plan.split.split("+"), questions))
+    text = f"# The {plan.split} split, with 95% intervals over photos\n" + "".join(
+        f"\n## {title}\n\n{_table(tables[key])}\n" for key, title in TITLES.items() if key in tables
+    )
+    report = {"format": "floodscout-study", "format_version": 1, "split": plan.split} | tables
+    contents = text.encode(), json.dumps(report, indent=2).encode(), *pictures
+    for name, content in itertools.zip_longest(OUTPUTS, contents):
+        if content is None:  # an earlier report's picture would pass for this one's
+            (out / name).unlink(missing_ok=True)
+        else:
+            write_whole(out / name, content)
+    return text
+
+
+def _paper_study(
+    data: Path, plan: StudyPlan, questions: dict[str, list[Asked]]
+) -> tuple[dict[str, list[Row]], tuple[bytes, ...]]:
+    """The paper's tables, and the two pictures."""
     lineups = [
         shipped_lineup(plan.model),
         *([trained_lineup(Path(plan.runs))] if plan.runs else []),
     ]
-    out.mkdir(parents=True, exist_ok=True)
     study = _Study(data, plan.split, questions)
     for lineup in lineups:
         study.add(lineup)
     tables = study.tables
     tables["question_latency"] = list(costs.latency_rows(tables["questions"]))
     tables["damage_latency"] = list(costs.latency_rows(tables["damage"]))
-    text = f"# The {plan.split} split, with 95% intervals over photos\n" + "".join(
-        f"\n## {title}\n\n{_table(tables[key])}\n" for key, title in TITLES.items()
-    )
-    report = {"format": "floodscout-study", "format_version": 1, "split": plan.split} | tables
-    contents = (
-        text.encode(),
-        json.dumps(report, indent=2).encode(),
-        figures.example_sheet(study.examples),
-        figures.error_plot(tables["questions"]),
-    )
-    for name, content in zip(OUTPUTS, contents, strict=True):
-        write_whole(out / name, content)
-    return text
+    return tables, (figures.example_sheet(study.examples), figures.error_plot(tables["questions"]))
 
 
 class _Study:
@@ -138,10 +149,11 @@ def _iou_rows(scorer: Scorer, names: list[str], scenes: list[Scene]) -> list[Row
 
 
 def _table(rows: list[Row]) -> str:
-    def cell(value: Any) -> Any:
+    def cell(key: str, value: Any) -> Any:
         if not isinstance(value, list):
             return value
-        return None if value[0] is None else "{:.1f} ({:.0f}-{:.0f})".format(*value)
+        form = "{:.2f} ({:.1f}-{:.1f})" if key == MEAN_ERROR else "{:.1f} ({:.0f}-{:.0f})"
+        return None if value[0] is None else form.format(*value)
 
     keys = dict.fromkeys(key for row in rows for key in row)
-    return markdown_table([{key: cell(row.get(key)) for key in keys} for row in rows])
+    return markdown_table([{key: cell(key, row.get(key)) for key in keys} for row in rows])

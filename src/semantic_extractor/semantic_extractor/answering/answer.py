@@ -12,10 +12,12 @@ from semantic_extractor.answering.by_rules import answer_by_rules
 from semantic_extractor.answering.evidence import (
     check_classes,
     check_open_water,
+    check_road,
     check_whole,
     missing_class,
     ruled_out,
 )
+from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import Kind, Question
 from semantic_extractor.filters import ClassFilter, check_ids, find_class
 from semantic_extractor.tasks import load_task
@@ -68,7 +70,10 @@ def _by_network(
         for index, name in enumerate(classes.names):
             if (own := find_class(task.classes, name)) is not None:
                 ids[index] = own
+        for feature in Feature:
+            ids[feature.ids(classes)] = [*feature.ids(task.classes), UNKNOWN][0]
         mask = ids[mask]
     check_whole(seen)
+    check_road(seen, classes, question.kind)
     wrong = ruled_out(seen, classes, question.kind)
     return task.answer(mask, question, is_filtered=is_own, ruled_out=wrong)

@@ -6,6 +6,7 @@ import numpy as np
 from floodscout_core.classes import FLOODNET, ClassTable
 from floodscout_core.frame import size_of
 from floodscout_core.task_mask import UNHEARD_TASK, TaskMask
+from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import (
     DAMAGE_LEVELS,
     FLOODED,
@@ -13,44 +14,42 @@ from semantic_extractor.answering.questions import (
     NO_ROAD,
     NOT_FLOODED,
     PARTLY_FLOODED,
+    SOME_WATER,
+    SOME_WATER_REFUSAL,
     YES,
     CannotAnswerError,
     Kind,
     Question,
 )
-from semantic_extractor.answering.rules import (
-    DRY_BUILDING,
-    DRY_ROAD,
-    FLOODED_BUILDING,
-    FLOODED_ROAD,
-    RULES_SIDE,
-    Survey,
-)
-from semantic_extractor.filters import downscale, find_class, has_unknown
+from semantic_extractor.answering.rules import Survey
+from semantic_extractor.filters import downscale, has_unknown
 
-_ROADS = FLOODED_ROAD, DRY_ROAD
+_ROADS = Feature.FLOODED_ROAD, Feature.DRY_ROAD
 _NEEDS = {
-    Kind.BUILDINGS: (FLOODED_BUILDING, DRY_BUILDING),
-    Kind.FLOODED_BUILDINGS: (FLOODED_BUILDING,),
-    Kind.DRY_BUILDINGS: (DRY_BUILDING,),
+    Kind.BUILDINGS: (Feature.FLOODED_BUILDING, Feature.DRY_BUILDING),
+    Kind.FLOODED_BUILDINGS: (Feature.FLOODED_BUILDING,),
+    Kind.DRY_BUILDINGS: (Feature.DRY_BUILDING,),
     Kind.ROAD: _ROADS,
     Kind.ROAD_ALL_FLOODED: _ROADS,
     Kind.ROAD_ALL_DRY: _ROADS,
-    Kind.SCENE: (FLOODED_BUILDING, FLOODED_ROAD),
-    Kind.DAMAGE: (FLOODED_BUILDING,),
+    Kind.SCENE: (Feature.FLOODED_BUILDING, Feature.FLOODED_ROAD),
+    Kind.DAMAGE: (Feature.FLOODED_BUILDING,),
 }
+_SHORE_SIDE = 80
+"""Water stands against whatever is in the next cell, at this many cells on the longer side."""
 _LEAST_SIDE = 16
 _MOST_OPEN_WATER, _LONGEST_SHORE = 0.7, 0.008
 """Shares of the picture. Of FloodNet's unflooded training photos, about 1% pass either."""
 _LEAST_OPEN_WATER = 0.01
 _CALLS_DRY = {
-    (Kind.SCENE, NOT_FLOODED): DRY_BUILDING,
-    (Kind.FLOODED_BUILDINGS, "0"): DRY_BUILDING,
-    (Kind.DAMAGE, DAMAGE_LEVELS[0]): DRY_BUILDING,
-    (Kind.ROAD, NOT_FLOODED): DRY_ROAD,
-    (Kind.ROAD_ALL_DRY, YES): DRY_ROAD,
+    (Kind.SCENE, NOT_FLOODED): Feature.DRY_BUILDING,
+    (Kind.FLOODED_BUILDINGS, "0"): Feature.DRY_BUILDING,
+    (Kind.DAMAGE, DAMAGE_LEVELS[0]): Feature.DRY_BUILDING,
+    (Kind.ROAD, NOT_FLOODED): Feature.DRY_ROAD,
+    (Kind.ROAD_ALL_DRY, YES): Feature.DRY_ROAD,
 }
 """The answers that reassure, and what each calls dry."""
+_RESTS_ON_DRY = _CALLS_DRY | {(Kind.ROAD_ALL_FLOODED, NO): Feature.DRY_ROAD}
 _SHOWS_FLOODING = {
     (Kind.SCENE, FLOODED),
     (Kind.ROAD, FLOODED),
@@ -77,8 +76,13 @@ def check_classes(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
 
 
 def missing_class(seen: TaskMask, classes: ClassTable, kind: Kind) -> str | None:
-    held = seen.task.preserves if seen.task else range(len(classes))
-    return next((name for name in _NEEDS[kind] if find_class(classes, name) not in held), None)
+    """The name of something that the question needs, and that the mask does not show whole."""
+    return next((each.value for each in _NEEDS[kind] if not _holds(seen, classes, each)), None)
+
+
+def _holds(seen: TaskMask, classes: ClassTable, feature: Feature) -> bool:
+    ids = set(feature.ids(classes))
+    return bool(ids) and (not seen.task or ids <= set(seen.task.preserves))
 
 
 def check_whole(seen: TaskMask) -> None:
@@ -105,26 +109,22 @@ def _find_gap(seen: TaskMask) -> str | None:
 
 def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: str) -> None:
     """To FloodNet, open water is a lake or a canal. Much of it may as well be a flood."""
-    name, water = _CALLS_DRY.get((kind, answer)), find_class(classes, "water")
-    if kind is Kind.ROAD_ALL_FLOODED and answer == NO:
-        name = DRY_ROAD
-    if not name or water is None:
+    if not (dry := _RESTS_ON_DRY.get((kind, answer))):
         return
-    cells = downscale(seen.mask, classes, RULES_SIDE)
-    is_water = cells == water
+    cells, name = downscale(seen.mask, classes, _SHORE_SIDE), dry.value
+    is_water = Feature.OPEN_WATER.region(cells, classes)
     if is_water.mean() > _MOST_OPEN_WATER:
         raise CannotAnswerError(
             f"cannot answer: {is_water.mean():.0%} of the picture is open water, which may be a "
             "lake or a flood; look at the mask"
         )
-    index = find_class(classes, name)
-    if seen.task and index not in seen.task.preserves and is_water.mean() > _LEAST_OPEN_WATER:
+    if seen.task and not _holds(seen, classes, dry) and is_water.mean() > _LEAST_OPEN_WATER:
         raise CannotAnswerError(
             f"cannot answer: the task {seen.task.name!r} does not show whether the open water "
             f"stands against a {name}; look at the mask"
         )
     beside = cells[cv2.dilate(is_water.view(np.uint8), None).view(bool)]
-    if np.count_nonzero(beside == index) > _LONGEST_SHORE * cells.size:
+    if np.count_nonzero(dry.region(beside, classes)) > _LONGEST_SHORE * cells.size:
         raise CannotAnswerError(
             f"cannot answer: open water stands against a {name}, and may be a flood; "
             "look at the mask"
@@ -140,10 +140,26 @@ def ruled_out(seen: TaskMask, classes: ClassTable, kind: Kind) -> set[str]:
     denials = {answer for each, answer in _CALLS_DRY if each is kind}
     is_flooded = survey.answer(kind) not in (*denials, NO_ROAD)
     if seen.task and seen.task.weights:  # a learned filter sends a road as a mere sample
-        wet, dry = (bool((seen.mask == find_class(classes, name)).any()) for name in _ROADS)
+        wet, dry = (bool(road.region(seen.mask, classes).any()) for road in _ROADS)
         has_road |= wet or dry
         is_flooded |= wet and kind is not Kind.FLOODED_BUILDINGS
     return (denials if is_flooded else set()) | ({NO_ROAD} if has_road else set())
+
+
+def check_road(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
+    """A network may not take for a flood what the rules find too little to judge.
+
+    A learned filter sends mere samples of a road, so its masks cannot be held to that.
+    """
+    if kind is Kind.DAMAGE or (seen.task and seen.task.weights):
+        return
+    if Survey(seen.mask, classes).answer(kind) == SOME_WATER:
+        raise CannotAnswerError(SOME_WATER_REFUSAL)
+
+
+def reassures(question: Question, reply: str) -> bool:
+    """Whether the reply says of something that it is not flooded."""
+    return any(question.reply(each) == reply for k, each in _RESTS_ON_DRY if k is question.kind)
 
 
 def stands_despite_gaps(question: Question, answer: str) -> bool:

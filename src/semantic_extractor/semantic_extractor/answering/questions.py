@@ -9,6 +9,12 @@ YES, NO = "Yes", "No"
 FLOODED, NOT_FLOODED, PARTLY_FLOODED = "flooded", "non flooded", "flooded,non flooded"
 NO_ROAD = "no road"
 """What a learned answerer says in place of a guess."""
+SOME_WATER = "some water"
+"""What the rules say of a road with too little water to call it flooded, and too much for dry."""
+SOME_WATER_REFUSAL = (
+    "cannot answer: small patches of the road look wet, and may be shadow, puddles or the start "
+    "of a flood; look at the picture"
+)
 MOST_BUILDINGS = 50
 COUNTS = tuple(map(str, range(MOST_BUILDINGS + 1)))
 ANSWERS = (*COUNTS, FLOODED, NOT_FLOODED, PARTLY_FLOODED, YES, NO, NO_ROAD)
@@ -71,4 +77,6 @@ class Question:
         """From the answer to its kind."""
         if answer == NO_ROAD:
             raise CannotAnswerError("cannot answer: the mask shows no road")
+        if answer == SOME_WATER:
+            raise CannotAnswerError(SOME_WATER_REFUSAL)
         return answer if self.no_if is None else NO if answer == self.no_if else YES

@@ -1,4 +1,4 @@
-"""What a question is asked of: a mask file, or a photo to segment."""
+"""What a question is asked of: telling a mask file from a photo, and reading it."""
 
 import warnings
 from dataclasses import replace
@@ -10,29 +10,24 @@ import PIL.Image
 from floodscout_core.classes import FLOODNET
 from floodscout_core.errors import InputError
 from floodscout_core.task_mask import TaskMask
-from floodscout_io.photos import read_photo
 from floodscout_link.mask_files import MASK_FORMATS, TEXT_KEY
 from floodscout_link.mask_folder import MaskFolder
 from floodscout_link.picture import check_mask_size
 from semantic_extractor.filters import check_ids
 from semantic_extractor.settings import AskSettings
-from ttr_segmentation.settings import SegmenterSettings
 
 _MOST_LEVELS, _MOST_EDGES = 32, 0.12
 
 
-def read_subject(path: Path, settings: AskSettings) -> TaskMask:
+def read_mask(path: Path, settings: AskSettings) -> TaskMask | None:
+    """None if the file is a photo."""
     if not path.is_file():
         raise InputError(f"{path} is not a file: give one photo or one mask")
-    if settings.classes or _is_a_mask(path):
-        seen = MaskFolder(path, settings.classes).read(path)
-        check_ids(seen.mask, seen.classes or FLOODNET, name=str(path))
-        return replace(seen, classes=seen.classes or FLOODNET)
-    image = read_photo(path)
-    from ttr_segmentation.segmenter import Segmenter
-
-    segmenter = Segmenter(SegmenterSettings(model=settings.model, reuse="off"))
-    return TaskMask(mask=segmenter.segment(image).mask, classes=segmenter.classes)
+    if not (settings.classes or _is_a_mask(path)):
+        return None
+    seen = MaskFolder(path, settings.classes).read(path)
+    check_ids(seen.mask, seen.classes or FLOODNET, name=str(path))
+    return replace(seen, classes=seen.classes or FLOODNET)
 
 
 def _is_a_mask(path: Path) -> bool:

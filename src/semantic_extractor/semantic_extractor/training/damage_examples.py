@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from floodscout_core.classes import FLOODNET
 from floodscout_core.errors import InputError
 from floodscout_core.table_file import heading, read_table
+from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import DAMAGE_LEVELS
-from semantic_extractor.answering.rules import DRY_BUILDING, FLOODED_BUILDING
 from semantic_extractor.training.question_file import photo_name
 from semantic_extractor.training.scenes import Scene, flipped, relabelled
 from ttr_segmentation.training.datasets import RESCUE
@@ -22,6 +22,7 @@ _LEVELS_FROM = (0.005, 0.2)
 _COLUMNS = ("Image_ID", "Neighborhood_ID")
 _TEST_STEPS, _TRAINING_STEPS = 3, 9
 _SLIPPED_SHARE = 0.3
+(_FLOODED,), (_DRY,) = Feature.FLOODED_BUILDING.ids(FLOODNET), Feature.DRY_BUILDING.ids(FLOODNET)
 
 
 class Graded(NamedTuple):
@@ -45,8 +46,7 @@ def grade(
         for scene, side in itertools.product(scenes, sides)
         for x, y in itertools.product(np.unique(np.linspace(0, 1 - side, steps)), repeat=2)
     ]
-    flooded = FLOODNET.names.index(FLOODED_BUILDING)
-    shares = [np.count_nonzero(c.truth == flooded) / c.picture("truth").size for c in crops]
+    shares = [np.count_nonzero(c.truth == _FLOODED) / c.picture("truth").size for c in crops]
     return list(map(Graded, crops, np.digitize(shares, _LEVELS_FROM).tolist()))
 
 
@@ -94,6 +94,5 @@ class DamageExamples:
         scene, level = group[rng.integers(len(group))]
         picture = flipped(rng, scene.picture(self._source))
         if self._add_slips and rng.random() < _SLIPPED_SHARE:
-            flooded, dry = map(FLOODNET.names.index, (FLOODED_BUILDING, DRY_BUILDING))
-            picture = flipped(rng, relabelled(picture, {flooded: dry}, rng.uniform(0.3, 1)))
+            picture = flipped(rng, relabelled(picture, {_FLOODED: _DRY}, rng.uniform(0.3, 1)))
         return picture, level

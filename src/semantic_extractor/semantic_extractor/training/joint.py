@@ -57,8 +57,10 @@ class JointTrainer(ResumableTraining):
             raise InputError("checkpoint is the name of the checkpoint's file: give another name")
         if not len(examples):
             raise InputError("the dataset is empty: give pairs of a mask and its label")
+        start = None
         if recipe.start_from and not self.is_resuming:
-            load_learned_task(Path(recipe.start_from)).load_ground(ground)
+            start = load_learned_task(Path(recipe.start_from))
+            start.load_ground(ground)
         self._examples, self._recipe, self._device = examples, recipe, choose_device()
         torch.manual_seed(recipe.seed)
         preserves, witnesses = (
@@ -75,6 +77,9 @@ class JointTrainer(ResumableTraining):
             witnesses=witnesses,
             ground_spec=ground_spec,
         )
+        if start and start.predictor and self.task.predictor and type(start.predictor) is kind:
+            start.check(classes)
+            self.task.predictor.load_state_dict(start.predictor.state_dict())
         self._ground = ground
         self.modules = {"ground": ground, "predictor": self.task.predictor or nn.Identity()}
         both = nn.ModuleDict(self.modules).train()

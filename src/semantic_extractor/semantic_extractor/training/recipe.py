@@ -48,7 +48,10 @@ class FilterRecipe(Settings):
     batch_size: int = option(24, "Examples in a step.", bounds=(2, 1024))
     learning_rate: float = option(4e-3, "The peak learning rate.", bounds=(1e-6, 1.0))
     mixed_precision: bool = option(False, "Compute in bf16: faster for large encoders.")
-    start_from: str = option("", "A task file whose ground model is the starting point.")
+    start_from: str = option(
+        "",
+        "A task file to carry on from: its ground model, and its predictor if of the same kind.",
+    )
     seed: int = option(0, "Seeds the weights and every batch.", bounds=(0, 2**31))
 
     def __post_init__(self) -> None:

@@ -7,14 +7,9 @@ from numpy.typing import NDArray
 
 from floodscout_core.classes import FLOODNET
 from floodscout_core.errors import InputError
+from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import ANSWERS, FLOODED, FLOODNET_KINDS, Kind, Question
-from semantic_extractor.answering.rules import (
-    DRY_BUILDING,
-    DRY_ROAD,
-    FLOODED_BUILDING,
-    FLOODED_ROAD,
-    Survey,
-)
+from semantic_extractor.answering.rules import Survey
 from semantic_extractor.learned.answerer import Answerer
 from semantic_extractor.training.joint import UNLABELLED
 from semantic_extractor.training.question_file import Asked
@@ -22,7 +17,10 @@ from semantic_extractor.training.scenes import Scene, flipped, relabelled
 
 _FLOODED_SHARE, _CROPPED_SHARE, _LEAST_SIDE = 0.25, 0.6, 0.5
 _SWAPPED_SHARE = 0.25
-_WET_AND_DRY = (FLOODED_BUILDING, DRY_BUILDING), (FLOODED_ROAD, DRY_ROAD)
+_WET_AND_DRY = (
+    (Feature.FLOODED_BUILDING, Feature.DRY_BUILDING),
+    (Feature.FLOODED_ROAD, Feature.DRY_ROAD),
+)
 
 
 class VqaExamples:
@@ -72,7 +70,7 @@ class VqaExamples:
         return flipped(rng, scene.picture(self._source)), labels
 
 
-def _swapped(rng: np.random.Generator, scene: Scene, names: tuple[str, str]) -> Scene:
+def _swapped(rng: np.random.Generator, scene: Scene, pair: tuple[Feature, Feature]) -> Scene:
     """Two classes change places in the masks, above some row.
 
     In FloodNet, roads and buildings flood together. A filter trained on that alone drops flooded
@@ -80,7 +78,7 @@ def _swapped(rng: np.random.Generator, scene: Scene, names: tuple[str, str]) -> 
     """
     if scene.photo is not None:
         return scene
-    first, second = map(FLOODNET.names.index, names)
+    (first,), (second,) = (feature.ids(FLOODNET) for feature in pair)
     changes, share = {first: second, second: first}, min(1.0, rng.uniform(0.2, 2))
     truth, predicted = (
         None if mask is None else relabelled(mask, changes, share)

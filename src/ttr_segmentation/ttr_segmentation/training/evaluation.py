@@ -1,25 +1,21 @@
 """Scores of the whole path from picture to full-size mask."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
 from floodscout_core.classes import FLOODNET, ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Image, Mask, size_of
 from floodscout_core.sheet import Sheet
-from ttr_segmentation.decode import Decoder
-from ttr_segmentation.engine.sparse import dense_engine
+from ttr_segmentation.doubt import MultiDecoder
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.training.judge import Judge, Tally
 from ttr_segmentation.training.labelled import Dataset, Labelled, thinned
 from ttr_segmentation.training.scoreboard import Row, ScoredSet, score_rows
 from ttr_segmentation.training.scores import Scorer
-from ttr_segmentation.unseen import look_at, mark_unseen
-from ttr_segmentation.working_image import shrink, working_size
 
 WORST_CASES = "The worst cases. Orange: water missed. Magenta: other errors. Blue: water found."
 DRY_CHANCES = 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98
@@ -70,14 +66,14 @@ def sweep_doubt(segmenter: Segmenter, datasets: Sequence[Dataset], split: str) -
     if not segmenter.classes.water_ids:
         raise InputError("the model has no water class, and so no doubt: leave out --doubt")
     chances = sorted({*DRY_CHANCES, segmenter.settings.dry_chance})
-    segment = _segmenting_at(segmenter, chances)
+    decoder = MultiDecoder(segmenter, [replace(segmenter.settings, dry_chance=c) for c in chances])
     sets: dict[float, list[ScoredSet]] = {chance: [] for chance in chances}
     for dataset, judge, items in _judged(segmenter, datasets, split):
         tallies = {chance: [Tally(item, judge) for item in items] for chance in chances}
         for index, item in enumerate(tqdm(items, dataset.name)):
             for shot in item.play():
                 assert shot.label is not None
-                for chance, mask in zip(chances, segment(shot.image), strict=True):
+                for chance, mask in zip(chances, decoder.masks(shot.image), strict=True):
                     tallies[chance][index].add(shot.label, mask)
         for chance in chances:
             sets[chance].append(_scored(dataset, judge, tallies[chance]))
@@ -125,20 +121,3 @@ def _tally(segmenter: Segmenter, judge: Judge, item: Labelled, sheet: Sheet | No
             if sheet is not None:
                 judge.show(sheet, name, image, label, mask)
     return tally
-
-
-def _segmenting_at(
-    segmenter: Segmenter, dry_chances: Iterable[float]
-) -> Callable[[Image], Iterator[Mask]]:
-    """A function that gives the masks of a photo at those settings, from one pass."""
-    classes, engine = segmenter.classes, dense_engine(segmenter.program)
-    decoders = [Decoder(classes, chance) for chance in dry_chances]
-
-    def segment(image: Image) -> Iterator[Mask]:
-        working = shrink(image, working_size(*size_of(image), segmenter.model.working_pixels))
-        logits, look = engine.logits(working), look_at(working)
-        for decoder in decoders:
-            ids = mark_unseen(decoder.picture(logits)[0], working, look, classes)
-            yield cv2.resize(ids, size_of(image), interpolation=cv2.INTER_NEAREST_EXACT)
-
-    return segment
