@@ -425,7 +425,7 @@ class TestRealLaunch:
 from launch import LaunchDescription
 from launch.actions import ExecuteProcess, IncludeLaunchDescription
 def generate_launch_description():
-    arguments = dict(key_file="nope", respawn="false", radio="ros", fcu_url="a").items()
+    arguments = dict(key_file="nope", respawn="false", radio="ros", fcu_url="a", road="a").items()
     path = "{CONFIG}/../launch/ground.launch.py"
     ours = IncludeLaunchDescription(path, launch_arguments=arguments)
     return LaunchDescription([ours, ExecuteProcess(cmd=["sleep", "6"])])
@@ -433,6 +433,7 @@ def generate_launch_description():
         peer.start(shutil.which("ros2"), "launch", "stack.launch.py")
         assert peer.process.wait(90) == 0
         assert "cannot read nope" in peer.log() and "process has finished cleanly" in peer.log()
+        assert "the nearest is roads" in peer.log() and "fcu_url" not in peer.log()
 
     def test_a_replay_ends_it(self, peer, flight, tmp_path):
         write_video(tmp_path / "a.mp4", (flight.render(n)[0] for n in range(50)))

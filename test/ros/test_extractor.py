@@ -15,9 +15,11 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from floodscout import load_task, read_task_mask
-from floodscout_core.classes import FLOODNET, RESCUENET, WATER_OR_LAND
+from floodscout_core.classes import FLOODNET, RESCUENET, WATER_OR_LAND, Role
+from floodscout_core.errors import InputError
 from floodscout_core.geometry import translation
 from floodscout_core.ros.messages import (
+    class_table_from_message,
     class_table_message,
     image_message,
     mask_from_message,
@@ -247,3 +249,17 @@ def test_the_downlink_scales_the_cameras_motion_to_a_downscaled_mask(peer):
     assert carried.layer.reference.shifts[0] == pytest.approx(
         4 * (now - then) * carried.layer.grid[0] / 1024, abs=1
     )
+
+
+def test_a_class_tables_message_carries_its_roles():
+    message = class_table_message(FLOODNET)
+    message.classes[9].role = "cover"
+    assert class_table_from_message(message).classes[9].role is Role.COVER
+    for entry in message.classes:  # as from a publisher that knows no roles
+        entry.role = ""
+    assert class_table_from_message(message) == FLOODNET
+    message.classes[4].name = "submerged road"
+    assert class_table_from_message(message).classes[4].role is Role.NONE
+    message.classes[5].role = "dry road"
+    with pytest.raises(InputError, match="marked as water"):
+        class_table_from_message(message)
