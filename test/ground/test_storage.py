@@ -1,12 +1,9 @@
 """The mission folder, on disks that fill, break and are tampered with."""
 
 import contextlib
-import json
 import os
 import random
 import shutil
-import subprocess
-import sys
 import time
 
 import pytest
@@ -25,6 +22,7 @@ from floodscout_link.packets import parse
 from floodscout_link.recording import Recorder, Recording
 from floodscout_link.seal import Seal, fingerprint
 from maps import POND, TOWN, full_disk, kinds_at, packets, pose, scene, summary, write_osm
+from read_only import on_read_only_media
 
 KEY = b"sixteen characters"
 LEVEL = MapSettings(takeoff_height_m="0")
@@ -387,29 +385,6 @@ def test_the_damaged_mission_from_the_field(shared_data, tmp_path):
     shutil.copyfile(case / "whole.fslink", folder / "link.fslink")
     shutil.copyfile(case / "mission.sqlite", folder / "mission.sqlite")
     assert summary(mission(folder)) == summary(tmp_path / "whole")
-
-
-READ_ONLY = """
-import json, sys
-from floodscout.cli import main
-sys.exit(max(map(main, json.loads(sys.argv[1]))))
-"""
-
-
-def on_read_only_media(folder, *commands):
-    """Runs them where the folder cannot be written. Returns what they print."""
-    command = [sys.executable, "-c", READ_ONLY, json.dumps(commands, default=str)]
-    for path in [*folder.rglob("*"), folder]:
-        path.chmod(0o555)
-    if os.geteuid() == 0:  # who may write anywhere, unless it gives that up
-        if not shutil.which("setpriv"):
-            pytest.skip("setpriv is not installed")
-        command = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all", *command]
-    before = {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert before == {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
-    return done.stdout
 
 
 def test_maps_on_read_only_media_are_routed_and_exported(tmp_path, route_in, monkeypatch):

@@ -109,6 +109,24 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     assert (tmp_path / "floodscout/topics-drone-4.store").exists()
 
 
+def test_a_thermal_cameras_masks_are_marked_on_the_link(peer):
+    peer.start_node("floodscout_link", "downlink", arguments=CONFIG)
+    sent = peer.listen(Packet, "link/tx")
+    masks, motions = (
+        peer.publisher(Image, "extractor/mask"),
+        peer.publisher(Motion, "segmentation/motion"),
+    )
+    motions.publish(Motion(homography=np.eye(3).ravel(), unvalidated=True))
+
+    def is_marked():
+        """The masks' own motions are all lost."""
+        masks.publish(image_message(blobs(32, 24), Header(stamp=stamp(100))))
+        found = pictures(receive([bytes(packet.data) for packet in sent]))
+        return any(each.description and each.description.unvalidated for each in found)
+
+    peer.until(is_marked)
+
+
 def test_the_simulator_obeys_simulated_time_in_both_directions(peer):
     peer.start_node("link_sim", "link_sim", "use_sim_time:=true")
     clock, stats = peer.publisher(Clock, "/clock"), peer.listen(LinkStats, "link/stats")

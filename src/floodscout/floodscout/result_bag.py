@@ -32,7 +32,13 @@ class ResultBag:
         if not self._frames:
             write(topics.CLASSES, time_ns, class_table_fields(self._classes))
         if result.motion is not None:
-            write(topics.MOTION, time_ns, motion_fields(header, result.motion, result.reset_count))
+            write(
+                topics.MOTION,
+                time_ns,
+                motion_fields(
+                    header, result.motion, result.reset_count, unvalidated=result.unvalidated
+                ),
+            )
         write(topics.MASK, time_ns, image_fields(result.mask, header))
         if kept:
             write(topics.TASK_MASK, time_ns, task_mask_fields(kept, header, size_of(result.mask)))

@@ -45,8 +45,15 @@ def class_table_fields(table: ClassTable) -> Fields:
     return {"classes": [{"id": index} | entry for index, entry in enumerate(table.to_list())]}
 
 
-def motion_fields(header: Any, homography: Homography, reset_count: int) -> Fields:
-    return {"header": header, "homography": homography.ravel(), "reset_count": reset_count}
+def motion_fields(
+    header: Any, homography: Homography, reset_count: int, *, unvalidated: bool
+) -> Fields:
+    return {
+        "header": header,
+        "homography": homography.ravel(),
+        "reset_count": reset_count,
+        "unvalidated": bool(unvalidated),
+    }
 
 
 def task_mask_fields(made: TaskMask, header: Any, source_size: tuple[int, int] = (0, 0)) -> Fields:

@@ -10,6 +10,7 @@ _NOT_OF_THE_CONTENT = {
     "access permission denied",
     "attempt to write a readonly database",
     "database is locked",
+    "database table is locked",
     "database or disk is full",
     "disk I/O error",
     "locking protocol",

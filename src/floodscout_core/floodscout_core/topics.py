@@ -69,7 +69,8 @@ CLASSES = Topic(
     "Names, colours, and which ids are water.", Qos.LATCHED, 1)
 MOTION = Topic(
     "segmentation/motion", "floodscout_msgs/msg/Motion", _BOTH, "downlink player",
-    "The homography since the last reset, and the reset count.", depth=10)
+    "The homography since the last reset, the reset count, and whether the frame is thermal.",
+    depth=10)
 SPARSITY = Topic(
     "segmentation/sparsity", "floodscout_msgs/msg/Sparsity", _SEGMENTER, "",
     "The tile grid, active share, oldest tile, stage times and drops.")

@@ -36,6 +36,8 @@ class Description:
     classes: ClassTable | None = None
     task: Task | None = None
     camera: Camera | None = None
+    unvalidated: bool = False
+    """The camera's pictures are mono or thermal, on which no model was scored."""
 
     def to_dict(self) -> dict[str, Any]:
         parts = {
@@ -43,6 +45,7 @@ class Description:
             "task": self.task
             and {k: v for k, v in asdict(self.task).items() if v not in (False, "") or k == "name"},
             "camera": self.camera and asdict(self.camera),
+            "unvalidated": self.unvalidated,
         }
         return {name: part for name, part in parts.items() if part}
 
@@ -71,7 +74,8 @@ class Description:
                 distortion_model=str(lens["distortion_model"]),
                 distortion=tuple(map(float, lens["distortion"])),
             )
-        return cls(classes=classes, task=task, camera=camera)
+        unvalidated = "unvalidated" in parts and bool(parts["unvalidated"])
+        return cls(classes=classes, task=task, camera=camera, unvalidated=unvalidated)
 
     @cached_property
     def code(self) -> bytes:

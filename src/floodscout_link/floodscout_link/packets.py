@@ -137,9 +137,14 @@ class Packer:
         return body + self.seal.of(body)
 
 
+def has_magic(packet: bytes) -> bool:
+    """Whether it begins as a packet of any version does."""
+    return len(packet) >= 2 and packet[0] & _MAGIC == _MAGIC
+
+
 def parse(packet: bytes, seal: Seal) -> Part | DescriptionPart | Acknowledgement:
     """Raises DroppedError. Nothing past the second byte is read until the seal has held."""
-    if not 2 <= len(packet) <= MAX_PACKET_BYTES or packet[0] & _MAGIC != _MAGIC:
+    if len(packet) > MAX_PACKET_BYTES or not has_magic(packet):
         raise DroppedError(Fault.FOREIGN)
     flags, version = packet[1], packet[0] & 15
     if not seal.holds(packet):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from floodscout_core.errors import InputError
 from floodscout_core.frame import size_of
 from floodscout_core.health import Health, Level
+from floodscout_core.sqlite import FAULTS, is_damage
 from floodscout_link.backlog import RETRY_S, Backlog
 from floodscout_link.coverage import Coverage
 from floodscout_link.delivery import SILENCE_S, Delivery
@@ -21,7 +22,6 @@ from floodscout_link.picture import Caption, Origin, Picture
 from floodscout_link.seal import read_seal
 from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
 from floodscout_link.store import Store
-from floodscout_link.store_file import is_damage
 from floodscout_link.wire import DroppedError
 
 _LIVE_SHARE = 0.6
@@ -202,7 +202,7 @@ class Sender:
         """A full or failing disk must not stop the live picture."""
         try:
             yield
-        except (sqlite3.Error, InputError) as error:
+        except (*FAULTS, sqlite3.Error, InputError) as error:
             self.fail(f"cannot use the store {self.store_path} ({error}): check the disk")
             if is_damage(error):
                 self._store.renew()

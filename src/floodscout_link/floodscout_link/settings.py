@@ -10,6 +10,8 @@ from floodscout_core.schema import Settings, option
 from floodscout_io.pose.settings import FIX_DATUMS
 
 MIN_PACKET_BYTES, MAX_PACKET_BYTES = 128, 1400
+FIRST_MAVLINK_TYPE = 32768
+"""MAVLink leaves payload types from here on to experiments."""
 ROS, MAVLINK = "ros", "mavlink:"
 DRONE_RADIO, GROUND_RADIO = "udpout:127.0.0.1:14570", "udpin:127.0.0.1:14570"
 _CLASSES = "floodnet, or a JSON class table. Empty takes that of the run that made the masks."
@@ -35,7 +37,9 @@ class RadioSettings(Settings):
         choices=("v2_extension", "tunnel"),
     )
     mavlink_type: int = option(
-        45000, "Our payload type in that message, the same at both ends.", bounds=(32768, 65535)
+        45000,
+        "Our payload type in that message, the same at both ends.",
+        bounds=(FIRST_MAVLINK_TYPE, 65535),
     )
 
     @property

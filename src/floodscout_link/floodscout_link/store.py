@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from floodscout_core.errors import InputError
+from floodscout_core.sqlite import FAULTS, is_damage
 from floodscout_link.detail import Stage
-from floodscout_link.store_file import is_damage, is_store, open_store, set_aside, unusable
+from floodscout_link.store_file import is_sqlite, open_store, set_aside, unusable
 
 _ROOM_BYTES = 64 * 1024
 """Kept free for the pages that one more picture's rows may split."""
@@ -32,12 +33,12 @@ class Store:
         self.warning = ""
         """Why it is not the store that was asked for."""
         self._path, self._max_bytes, self._last_picture = path, max_bytes, 0
-        if path.is_file() and path.stat().st_size and not is_store(path):
+        if path.is_file() and path.stat().st_size and not is_sqlite(path):
             raise InputError(f"{path} is not a Floodscout store: give another path")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._database, self._last_picture = open_store(path)
-        except sqlite3.Error as error:
+        except FAULTS as error:
             if is_damage(error):
                 self._begin_anew()
             elif "disk" in str(error):

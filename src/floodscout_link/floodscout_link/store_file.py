@@ -1,11 +1,16 @@
 """The store's file: opening it, and reading what it holds even when it is damaged."""
 
+import contextlib
+import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from floodscout_core.errors import InputError
 from floodscout_core.files import unused_name
+from floodscout_core.sqlite import FAULTS, is_damage
 
 FORMAT_VERSION = 1
 _APPLICATION_ID, _APPLICATION_ID_AT = b"FSst", slice(68, 72)
@@ -34,13 +39,13 @@ class DamagedStoreError(InputError):
     pass
 
 
-def is_store(path: Path) -> bool:
+def is_sqlite(path: Path) -> bool:
     return _header(path).startswith(_SIGNATURE)
 
 
-def is_damage(error: Exception) -> bool:
-    """SQLite's other faults have subclasses of their own."""
-    return type(error) is sqlite3.DatabaseError
+def is_store(path: Path) -> bool:
+    """A bag can be an SQLite file too."""
+    return is_sqlite(path) and _header(path)[_APPLICATION_ID_AT] == _APPLICATION_ID
 
 
 def open_store(path: Path | str) -> tuple[sqlite3.Connection, int]:
@@ -62,7 +67,7 @@ def open_store(path: Path | str) -> tuple[sqlite3.Connection, int]:
 
 def set_aside(path: Path) -> Path:
     """Rename a damaged store, which must be closed. Returns its new path."""
-    if _header(path)[_APPLICATION_ID_AT] != _APPLICATION_ID:
+    if not is_store(path):
         raise InputError(f"{path} is not a Floodscout store: give another path")
     return path.rename(unused_name(path, "damaged"))
 
@@ -70,14 +75,14 @@ def set_aside(path: Path) -> Path:
 def stored_packets(path: Path) -> Iterator[bytes]:
     """All that can be read, as packets without a key. DamagedStoreError comes after them."""
     try:
-        database = sqlite3.connect(path, timeout=0.5)
-        try:
+        with (
+            _readable(path) as source,
+            contextlib.closing(sqlite3.connect(source, timeout=0.5)) as database,
+        ):
             database.execute("PRAGMA writable_schema = ON")  # or a file cut short does not open
             _check(database, path)
             yield from _packets(database)
-        finally:
-            database.close()
-    except sqlite3.Error as error:
+    except FAULTS as error:
         if is_damage(error):
             raise DamagedStoreError(f"{path}: parts of it are damaged") from error
         raise unusable(path, error) from error
@@ -92,6 +97,20 @@ def unusable(path: Path, error: Exception) -> InputError:
     return InputError(f"cannot use the store {path} ({error}): check it, or give another path")
 
 
+@contextlib.contextmanager
+def _readable(path: Path) -> Iterator[Path]:
+    """After a power cut SQLite must first undo the last write. On a read-only card, in a copy."""
+    journal = path.with_name(f"{path.name}-journal")
+    if not journal.exists() or all(
+        os.access(each, os.W_OK) for each in (path, journal, path.parent)
+    ):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copyfile(journal, Path(scratch, journal.name))
+        yield shutil.copyfile(path, Path(scratch, path.name))
+
+
 def _packets(database: sqlite3.Connection) -> Iterator[bytes]:
     """Row by row, since a query ends at the first damaged page."""
     query = "SELECT rowid, CAST(packet AS BLOB) FROM packets WHERE rowid > ? LIMIT 1"
@@ -99,7 +118,7 @@ def _packets(database: sqlite3.Connection) -> Iterator[bytes]:
     while skipped < _MOST_ROWS_SKIPPED:
         try:
             row = database.execute(query, (last + skipped,)).fetchone()
-        except sqlite3.DatabaseError as error:
+        except FAULTS as error:
             if not is_damage(error):
                 raise
             skipped, damage = skipped + 1, error

@@ -1,4 +1,4 @@
-"""Link recordings and drones' stores to a folder of masks."""
+"""Link recordings, drones' stores and pilots' tlogs to a folder of masks."""
 
 import contextlib
 import re
@@ -15,9 +15,9 @@ from floodscout_link.mask_files import write_picture
 from floodscout_link.pack import Label
 from floodscout_link.picture import Caption, ReceivedPicture
 from floodscout_link.receiver import PictureId, Receiver
-from floodscout_link.recording import LABEL, Recording
+from floodscout_link.recording import LABEL
 from floodscout_link.seal import Seal, read_seal
-from floodscout_link.store_file import DamagedStoreError, is_store, stored_packets
+from floodscout_link.sources import Kind, PacketFile
 from floodscout_link.wire import REMEDIES, DroppedError, Fault
 
 _MAX_NAME_BYTES = 251
@@ -38,8 +38,6 @@ def unpack(
     seal, receiver, result = read_seal(key_file), Receiver(), Unpacked()
     labels: dict[PictureId, Label] = {}
     for path in sources:
-        if not path.is_file():
-            raise InputError(f"{path} is not a file: give a link recording or a drone's store")
         result.problems += _read(path, receiver, seal, labels)
     ids = sorted({*receiver.ids(), *labels})
     if not ids:
@@ -62,28 +60,17 @@ def unpack(
 
 def _read(path: Path, receiver: Receiver, seal: Seal, labels: dict[PictureId, Label]) -> list[str]:
     """Returns what was wrong with it."""
-    problems, accepted = [], receiver.accepted
+    source, accepted = PacketFile(path), receiver.accepted
     receiver.dropped.clear()
-    if is_store(path):
-        receiver.seal = Seal()
-        try:
-            for packet in stored_packets(path):
-                receiver.accept(packet)
-        except DamagedStoreError as error:
-            problems.append(str(error))
-    else:
-        receiver.seal, recording, count = seal, Recording(path), 0
-        for count, record in enumerate(recording, 1):  # noqa: B007
-            if record.kind != LABEL:
-                receiver.accept(record.body)
-                continue
-            with contextlib.suppress(DroppedError):
-                label = Label.from_bytes(record.body)
-                labels[label.picture] = label
-        if not (count or recording.has_header):
-            raise InputError(f"{path} is neither a link recording nor a store: check the path")
-        if recording.skipped_bytes:
-            problems.append(f"{path}: {recording.skipped_bytes} bytes are cut short or damaged")
+    receiver.seal = Seal() if source.kind is Kind.STORE else seal
+    for record in source:
+        if record.kind != LABEL:
+            receiver.accept(record.body)
+            continue
+        with contextlib.suppress(DroppedError):
+            label = Label.from_bytes(record.body)
+            labels[label.picture] = label
+    problems = source.problems
     repeated = receiver.dropped.pop(Fault.REPEATED, 0)
     is_of_use = receiver.accepted > accepted or repeated
     for fault, count in receiver.dropped.most_common():

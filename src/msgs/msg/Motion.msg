@@ -1,4 +1,4 @@
-# The camera's motion, for the mask with the same header.
+# The camera's motion and kind of picture, for the mask with the same header.
 std_msgs/Header header
 
 # Row-major. Maps pixels (x, y, 1) of the frame at the last reset to pixels of this frame.
@@ -8,3 +8,6 @@ float64[9] homography
 # and before a long flight would make the matrix ill-conditioned.
 # Homographies can be compared only while it stays the same.
 uint32 reset_count
+
+# The frame is mono or in false colour, as thermal ones are, so its mask is not put on a map.
+bool unvalidated

@@ -11,7 +11,11 @@ from floodscout_core.signals import stop_on_signals
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", type=Path, nargs="+", metavar="INPUT", help="Or a mission, to make it again."
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="Or what the link carried: a mission, drones' stores or a pilot's tlog.",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the map.")
     parser.add_argument("--overwrite", action="store_true", help="Replace an earlier map in DIR.")

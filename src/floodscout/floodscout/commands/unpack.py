@@ -1,4 +1,4 @@
-"""Unpack link recordings and drones' stores into a folder of masks."""
+"""Unpack link recordings, drones' stores and pilots' tlogs into a folder of masks."""
 
 import argparse
 import sys
@@ -10,7 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files", type=Path, nargs="+", metavar="FILE", help="Several are merged, finest first."
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the masks.")
-    parser.add_argument("--key-file", default="", help="The key that a recording was sealed with.")
+    parser.add_argument(
+        "--key-file", default="", help="The key that a recording or a tlog was sealed with."
+    )
     parser.add_argument("--overwrite", action="store_true", help="Replace masks of the same name.")
 
 

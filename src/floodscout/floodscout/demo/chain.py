@@ -80,6 +80,7 @@ class Chain:
         camera: Camera,
         motion: Homography | None = None,
         reset_count: int = 0,
+        unvalidated: bool = False,
     ) -> None:
         self.run_until(time_s)
         kept = self._task.apply(mask, classes)
@@ -90,7 +91,9 @@ class Chain:
             Observation(
                 mask=kept.mask,
                 time_s=self._start_s + time_s,
-                description=Description(classes=kept.classes, task=kept.task, camera=camera),
+                description=Description(
+                    classes=kept.classes, task=kept.task, camera=camera, unvalidated=unvalidated
+                ),
                 pose=pose,
                 motion=None if motion is None else rescaled(motion, *scales),
                 reset_count=reset_count,

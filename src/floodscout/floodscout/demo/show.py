@@ -84,7 +84,7 @@ class Show:
                 chains[0].send(
                     result.mask, self._classes, time_s=pose.time_s, pose=pose.on_earth(),
                     camera=self._flight.camera, motion=result.motion,
-                    reset_count=result.reset_count,
+                    reset_count=result.reset_count, unvalidated=result.unvalidated,
                 )  # fmt: skip
 
             note = "synthetic scene"

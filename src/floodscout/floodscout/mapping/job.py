@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from floodscout.mapping.folder import building, earlier_files
+from floodscout.mapping.packets import map_packets
 from floodscout.mapping.settings import MapSettings
 from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
@@ -18,19 +19,17 @@ from floodscout_core.memory import release_freed_memory
 from floodscout_ground.exports import bundle
 from floodscout_ground.footing import Ground
 from floodscout_ground.journal import RECORDING_NAME
-from floodscout_ground.locks import RECORDING_STATUS, read_status
 from floodscout_ground.mission import database
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import Store
-from floodscout_ground.progress import INCOMPLETE, start_over
-from floodscout_ground.recovery import has_packets, map_recording
+from floodscout_ground.progress import INCOMPLETE
+from floodscout_ground.recovery import has_packets
 from floodscout_ground.roads.survey import load_roads
 from floodscout_io.flights.files import open_flight
 from floodscout_io.flights.settings import FlightSettings
-from floodscout_link.recording import HEADER, Recording
 from floodscout_link.seal import read_seal
-from floodscout_link.wire import REMEDIES
+from floodscout_link.sources import kind_of
 
 _CUT_SHORT = "mapping was cut short, so only a part of the flight is on this map"
 _COMMIT_EVERY_S = 1.0
@@ -47,7 +46,7 @@ def make_map(
     overwrite: bool = False,
     stop: threading.Event | None = None,
 ) -> dict[str, Any]:
-    """Map videos, bags or photos, or one link recording or mission, and return the summary.
+    """Map videos, bags or photos, or missions, stores and tlogs, and return the summary.
 
     Setting `stop` ends it after the picture in hand, with the exports of what is mapped by then,
     unless those would replace an earlier map.
@@ -100,49 +99,37 @@ def _refuse_unused(settings: MapSettings, used: Collection[str], path: Path) -> 
 
 def _filler(paths: list[Path], settings: MapSettings) -> Filler:
     """All that can be refused before any work is refused here."""
-    for path in paths:
-        recording, has_map = _recording_in(path), (path / database.NAME).is_file()
-        if (recording or has_map) and len(paths) > 1:
-            raise InputError(f"{path} is a whole mission: map it alone")
-        if recording or has_map:
+    files = {path: _packets_in(path) for path in paths}
+    for path, file in files.items():
+        has_map = (path / database.NAME).is_file()
+        if file or has_map:
             _refuse_unused(settings, (), path)
-        if recording and (has_packets(recording) or not has_map):
-            return _of_recording(recording, settings)
-        if has_map:
+        if has_map and not file:
+            if len(paths) > 1:
+                raise InputError(f"{path} is a whole map: export it alone")
             return _of_map(path, settings)
-    return _of_flights(paths, settings)
-
-
-def _recording_in(path: Path) -> Path | None:
-    path = path / RECORDING_NAME if path.is_dir() else path
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return (
-            path if path.suffix == ".fslink" or file.read(len(HEADER) - 1) == HEADER[:-1] else None
+    if not (found := [file for file in files.values() if file]):
+        return _of_flights(paths, settings)
+    if len(found) < len(files):
+        raise InputError(
+            f"{found[0]} holds masks, and cannot be mapped together with pictures: map it alone, "
+            "or give a video's tlog as --log"
         )
-
-
-def _of_recording(path: Path, settings: MapSettings) -> Filler:
     ground, seal = Ground(settings, guesses=False), read_seal(settings.key_file)
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
         with _filling(out, Clock.UTC, stop) as store:
-            receiver = map_recording(path, store, ground, seal, stop)
-            start_over(store)  # the new folder has no recording
-            recording, problems = Recording(path), []
-            sum(1 for _ in recording)
-            if recording.skipped_bytes:
-                problems.append(f"{path}: {recording.skipped_bytes} bytes are cut short or damaged")
-            if fault := read_status(path.with_name(RECORDING_STATUS)):
-                problems.append(f"{path}: {fault}")
-            dropped = () if receiver.accepted else receiver.dropped
-            problems += [f"{path}: {REMEDIES[fault]}" for fault in dropped if fault in REMEDIES]
-            if problems:
-                store.note(INCOMPLETE)
-        return problems
+            return map_packets(found, store, ground, seal, stop)
 
     return fill
+
+
+def _packets_in(path: Path) -> Path | None:
+    """The file of packets that it is, or that it has as a mission."""
+    if not path.is_dir():
+        return path if kind_of(path) else None
+    recording, has_map = path / RECORDING_NAME, (path / database.NAME).is_file()
+    return recording if has_packets(recording) or (recording.is_file() and not has_map) else None
 
 
 def _of_map(folder: Path, settings: MapSettings) -> Filler:

@@ -25,6 +25,7 @@ _REDONE_S = _LONGEST_WAIT_S + _SETTLE_S
 _RECALLED_BYTES, _HELD_BYTES = 500_000, 64 * 10**6
 _MOST_LACKING, _CARRY_REACH = 512, 16
 _NOT_DESCRIBED = "its class table and camera have not arrived"
+_UNVALIDATED = "the picture is mono or thermal, so its mask is unvalidated: use a colour camera"
 
 
 @dataclass
@@ -133,6 +134,7 @@ class Follower:
             self._lack(picture_id)
         self._unsettled.setdefault(key, heard_s)
         description = description or Description()
+        fault = fault or (_UNVALIDATED if description.unvalidated else "")
         self._mapper.add(
             Sighting(
                 key=key,

@@ -14,7 +14,6 @@ from floodscout_ground.roads.features import Feature, feature
 _HOUSE_M = 15.0
 """Water this near a place may surround it, since a roof hides the ground."""
 _LEAST_ERROR_M, _SAMPLES_A_CELL = 3.0, 2
-_WET = cells.COVERED_WATER, cells.FLOODED_BUILDING, cells.WATER
 
 
 class Approach(NamedTuple):
@@ -56,13 +55,13 @@ def look_at_approach(snapshot: Snapshot, name: str, road: Points, place: Points)
     side_m, length = float(cell_m(road[1])), float(np.linalg.norm(ends[1] - ends[0]))
     points = np.linspace(ends[0], ends[1], math.ceil(_SAMPLES_A_CELL * length) + 1)
     along = snapshot.at(points)
-    is_wet = np.isin(along.kind, _WET)
+    is_wet = np.isin(along.kind, cells.WET_KINDS)
 
     reach_m = np.maximum(along.error * cells.ERROR_STEP_M, _LEAST_ERROR_M)
     if along.kind[-1] != cells.DRY:
         reach_m[-1] += _HOUSE_M
     box = Box.around(points).grown(math.ceil(reach_m.max() / side_m) + 1)
-    is_land = ~np.isin(snapshot.window(box).kind, _WET)
+    is_land = ~np.isin(snapshot.window(box).kind, (*cells.WET_KINDS, cells.DISPUTED))
     apart = cv2.distanceTransform(is_land.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     x, y = (np.floor(points).astype(np.intp) - box[:2]).T
     return Approach(

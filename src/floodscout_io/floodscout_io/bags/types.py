@@ -46,6 +46,7 @@ OWN_DEFINITIONS = {
         std_msgs/Header header
         float64[9] homography
         uint32 reset_count
+        bool unvalidated
     """,
     "TaskMask": """
         std_msgs/Header header

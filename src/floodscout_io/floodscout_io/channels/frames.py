@@ -3,8 +3,10 @@
 pymavlink's own reader trusts a cut frame's length, and so swallows the frames after it.
 """
 
+import mmap
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 from pymavlink.dialects.v20 import common
@@ -12,7 +14,7 @@ from pymavlink.dialects.v20 import common
 from floodscout_core.bounded import trim
 
 _HEADER_BYTES, _CHECKSUM_BYTES, _SIGNATURE_BYTES = 10, 2, 13
-_MOST_SOURCES = 256
+_MOST_SOURCES, _STAMP_BYTES = 256, 8
 
 
 class FrameFinder:
@@ -56,3 +58,12 @@ class FrameFinder:
             at, unfinished = end, None
             yield start, message
         self._rest = max(at, len(stream) - _HEADER_BYTES) if unfinished is None else unfinished
+
+
+def logged_messages(path: Path, frames: FrameFinder) -> Iterator[tuple[float, Any]]:
+    """The whole ones in a tlog that is not empty, each with when it was received in seconds."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for start, found in frames.scan(content):
+            if not isinstance(found, bytes):
+                stamp = content[max(start - _STAMP_BYTES, 0) : start]
+                yield int.from_bytes(stamp, "big") / 1e6, found

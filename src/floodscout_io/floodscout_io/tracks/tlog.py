@@ -1,6 +1,5 @@
 """A ground station's telemetry log: MAVLink frames, each after the time that it was received."""
 
-import mmap
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from floodscout_core.errors import InputError
+from floodscout_io.channels.frames import logged_messages
 from floodscout_io.pose.mavlink import POSITION, Mavlink, choose_system, pose_frames
 from floodscout_io.pose.settings import AutopilotSettings
 from floodscout_io.tracks.track import Track
 
-_STAMP_BYTES, _MOST_UNTIMED = 8, 1000
+_MOST_UNTIMED = 1000
 _REBOOT_S, _LONGEST_PAUSE_S = 10.0, 86_400.0
 
 
@@ -63,11 +63,7 @@ def _follow(
 
 
 def _messages(path: Path) -> Iterator[tuple[float, Any]]:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        for start, found in pose_frames().scan(content):
-            if not isinstance(found, bytes):
-                stamp = content[max(start - _STAMP_BYTES, 0) : start]
-                yield int.from_bytes(stamp, "big") / 1e6, found
+    return logged_messages(path, pose_frames())
 
 
 def _timed(

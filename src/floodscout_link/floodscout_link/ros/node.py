@@ -151,7 +151,14 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         (width, height), source = size_of(mask), source if all(source) else size_of(mask)
         if homography is not None:
             homography = rescaled(homography, width / source[0], height / source[1])
-        description = Description(classes=classes, task=task, camera=self._camera(*source))
+        # If its own message was lost, the camera is most likely still of the same kind.
+        told = motion or next(reversed(self._motions.values()), None)
+        description = Description(
+            classes=classes,
+            task=task,
+            camera=self._camera(*source),
+            unvalidated=bool(told and told.unvalidated),
+        )
         if description != self._description:  # the one in hand has its code made already
             self._description = description
         self._last = Observation(

@@ -4,14 +4,16 @@ Nothing else is ever sent, and above all no heartbeat: an autopilot that hears o
 pilot's system id believes that the pilot's station is still there.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from pymavlink.dialects.v20 import common
 
 from floodscout_io.channels.base import Transport
-from floodscout_io.channels.frames import FrameFinder
-from floodscout_link.settings import RadioSettings
+from floodscout_io.channels.frames import FrameFinder, logged_messages
+from floodscout_link.packets import has_magic
+from floodscout_link.settings import FIRST_MAVLINK_TYPE, RadioSettings
 
 DRONE_COMPONENT = common.MAV_COMP_ID_ONBOARD_COMPUTER
 GROUND_COMPONENT = common.MAV_COMP_ID_USER1
@@ -66,12 +68,23 @@ class Mavlink:
         self._channel.close()
 
     def _packet_in(self, message: common.MAVLink_message) -> bytes:
-        ours = self._settings.mavlink_type
-        if isinstance(message, common.MAVLink_tunnel_message) and message.payload_type == ours:
-            return bytes(message.payload[: message.payload_length])
-        if (
-            isinstance(message, common.MAVLink_v2_extension_message)
-            and message.message_type == ours
-        ):
-            return bytes(message.payload).rstrip(b"\0")  # no packet ends in a zero
-        return b""
+        kind, packet = _payload_of(message)
+        return packet if kind == self._settings.mavlink_type else b""
+
+
+def logged_packets(path: Path) -> Iterator[tuple[bytes, float]]:
+    """Those that drones sent, in a pilot's tlog, each with when it was received in seconds.
+
+    Any `mavlink_type` will do, since a packet's first byte and its seal tell it from others'.
+    """
+    for time_s, message in logged_messages(path, FrameFinder(_IDS)):
+        kind, packet = _payload_of(message)
+        is_ours = kind >= FIRST_MAVLINK_TYPE and has_magic(packet)
+        if is_ours and message.get_srcComponent() != GROUND_COMPONENT:
+            yield packet, time_s
+
+
+def _payload_of(message: Any) -> tuple[int, bytes]:
+    if isinstance(message, common.MAVLink_tunnel_message):
+        return message.payload_type, bytes(message.payload[: message.payload_length])
+    return message.message_type, bytes(message.payload).rstrip(b"\0")  # no packet ends in a zero

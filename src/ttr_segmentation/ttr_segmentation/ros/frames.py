@@ -20,5 +20,8 @@ def segment_frame(
     # Some drivers stamp every frame zero.
     result = segmenter.segment(image, stamp_s(header) or time.monotonic())
     assert result.motion is not None
-    node.publish(topics.MOTION, motion_fields(header, result.motion, result.reset_count))
+    node.publish(
+        topics.MOTION,
+        motion_fields(header, result.motion, result.reset_count, unvalidated=result.unvalidated),
+    )
     return result

@@ -1,0 +1,63 @@
+"""From files of packets to a map: what the radio brought, and what the drones kept."""
+
+import heapq
+import itertools
+import tempfile
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from floodscout_ground.footing import Ground
+from floodscout_ground.locks import RECORDING_STATUS, read_status
+from floodscout_ground.mission.store import Store
+from floodscout_ground.progress import INCOMPLETE, start_over
+from floodscout_ground.recovery import map_recording
+from floodscout_link.recording import HEADER, Record
+from floodscout_link.seal import Seal
+from floodscout_link.sources import Kind, PacketFile
+from floodscout_link.wire import REMEDIES, Fault
+
+
+def map_packets(
+    paths: list[Path], store: Store, ground: Ground, seal: Seal, stop: threading.Event
+) -> list[str]:
+    """Each picture is mapped in the finest detail that any file has. Returns what was wrong.
+
+    What came by radio goes first, since its times of arrival vouch for the drones' clocks.
+    """
+    files = [PacketFile(path) for path in paths]
+    kept = [file for file in files if file.kind is Kind.STORE]
+    heard = [file for file in files if file.kind is not Kind.STORE]
+    problems = []
+    for some, records, key in (
+        (heard, heapq.merge(*heard, key=lambda record: record.time_ms), seal),
+        (kept, itertools.chain(*kept), Seal()),
+    ):
+        if some and not stop.is_set():
+            remedies = _map(records, store, ground, key, stop)
+            names = ", ".join(str(file.path) for file in some)
+            problems += [f"{names}: {remedy}" for remedy in remedies]
+    for file in files:
+        problems += file.problems
+        if file.kind is Kind.RECORDING and (
+            fault := read_status(file.path.with_name(RECORDING_STATUS))
+        ):
+            problems.append(f"{file.path} ends early, as {fault}")
+    if problems:
+        store.note(INCOMPLETE)
+    return problems
+
+
+def _map(
+    records: Iterable[Record], store: Store, ground: Ground, seal: Seal, stop: threading.Event
+) -> list[str]:
+    """Returns the remedies for packets that could not be opened."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(HEADER)
+        file.writelines(record.to_bytes() for record in records)
+        file.flush()
+        receiver = map_recording(Path(file.name), store, ground, seal, stop)
+    start_over(store)  # the map's folder has no recording
+    if receiver.accepted:  # so the key is right, and what fails it is noise
+        del receiver.dropped[Fault.UNAUTHENTIC]
+    return [REMEDIES[fault] for fault in receiver.dropped if fault in REMEDIES]
