@@ -173,8 +173,13 @@ LAND_IDS = st.sampled_from([0, 2, 4, 5, 6])
 def test_a_coarse_cell_is_never_dry_where_any_of_it_may_be_wet(mask, shrink):
     grid = max(1, mask.shape[1] // shrink), max(1, len(mask) // shrink)
     coarse = enlarge(coarsen(mask, grid, kinds_of(OWN)), size_of(mask))
-    may_be_wet = OWN.has_role(mask, Role.NONE, Role.FLOODED_BUILDING)
+    may_be_wet = OWN.has_role(mask, Role.NONE)
     assert not (OWN.has_role(coarse, *DRY_ROLES) & may_be_wet).any()
+
+
+def test_coarsening_does_not_join_flooded_buildings_across_dry_ground():
+    row = np.array([[6, 6, 6, 6, 0, 0, 6, 6, 6]], np.uint8)
+    assert coarsen(row, (3, 1), kinds_of(OWN)).tolist() == [[6, 0, 6]]
 
 
 @pytest.mark.parametrize("now", [4, 5, 6])

@@ -14,11 +14,14 @@ Kinds = NDArray[np.uint8]
 """What each of the 256 values of a mask is."""
 
 UNLISTED, WET, DRY, COVER, MAYBE_WET = range(5)
-"""Those from DRY on are land. MAYBE_WET is a flooded building, or a class with no role."""
+"""Those from DRY on are land. MAYBE_WET is a class with no role.
+
+A flooded building hides its ground as cover does. To widen it would join it to its neighbours.
+"""
 _KINDS = {
     Role.WATER: WET,
     Role.COVER: COVER,
-    Role.FLOODED_BUILDING: MAYBE_WET,
+    Role.FLOODED_BUILDING: COVER,
     Role.NONE: MAYBE_WET,
 }
 _KINDS |= dict.fromkeys(DRY_ROLES, DRY)
