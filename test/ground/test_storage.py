@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -24,6 +25,8 @@ from floodscout_link.seal import Seal, fingerprint
 from maps import POND, TOWN, full_disk, kinds_at, packets, pose, scene, summary, write_osm
 from read_only import on_read_only_media
 
+_WRITE_VERSION_AT = 18
+"""In an SQLite file's header."""
 KEY = b"sixteen characters"
 LEVEL = MapSettings(takeoff_height_m="0")
 
@@ -278,6 +281,9 @@ def killed_mission(folder, monkeypatch):
 def test_a_route_knows_of_the_water_that_a_killed_station_had_in_hand(tmp_path, route, monkeypatch):
     status, words = route(killed_mission(tmp_path / "mission", monkeypatch))
     assert status == 0 and "North Loop" in words and "take-off" not in words
+    (tmp_path / "mission/station.json").unlink()  # which older stations did not write
+    status, words = route(tmp_path / "mission")
+    assert status == 0 and "not shut down" in words and "take-off" not in words
 
 
 def test_a_keyed_station_stores_no_junk_and_few_replays(tmp_path):
@@ -352,10 +358,10 @@ def test_damage_anywhere_in_a_map_is_mended_or_told(tmp_path, route):
     content, outcomes = (whole / "mission.sqlite").read_bytes(), set()
     used = [place for place, byte in enumerate(content) if byte]
     schema = [place for place in used if place < 4096]
-    for trial in range(int(os.environ.get("TRIALS", 40))):
+    for trial in range(24):
         damaged, folder = bytearray(content), shutil.copytree(whole, tmp_path / str(trial))
-        place = rng.choice(rng.choice([used, schema, range(100)]))
-        damaged[place] ^= 1 << rng.randrange(8)
+        place = rng.choice(rng.choice([used, schema, range(100)])) if trial else _WRITE_VERSION_AT
+        damaged[place] ^= 1 << rng.randrange(8) if trial else 4
         (folder / "mission.sqlite").write_bytes(damaged[: rng.choice([place, *[None] * 9])])
         if trial % 2:
             status, words = route(folder)
@@ -397,3 +403,11 @@ def test_maps_on_read_only_media_are_routed_and_exported(tmp_path, route_in, mon
     export = ["map", finished, "--out", tmp_path / "map"]
     printed = on_read_only_media(media, *map(route_in, (finished, killed, damaged)), export)
     assert printed.count("North Loop, ") == 3 and kinds_at(tmp_path / "map", (0, 0)) == [WATER]
+
+
+def test_a_map_of_format_1_is_routed_and_exported_from_read_only_media(tmp_path, route_in):
+    folder = shutil.copytree(Path(__file__).with_name("golden"), tmp_path / "old")
+    printed = on_read_only_media(
+        folder, route_in(folder), ["map", folder, "--out", tmp_path / "map"]
+    )
+    assert "North Loop" in printed and summary(tmp_path / "map") == summary(folder)

@@ -6,9 +6,10 @@ FAULTS = sqlite3.DatabaseError, UnicodeDecodeError
 """The second comes when SQLite's own message quotes a damaged schema."""
 
 # SQLite has one fixed text for each result code, and Python gives the code only from 3.11.
+READ_ONLY = "attempt to write a readonly database"
 _NOT_OF_THE_CONTENT = {
     "access permission denied",
-    "attempt to write a readonly database",
+    READ_ONLY,
     "database is locked",
     "database table is locked",
     "database or disk is full",

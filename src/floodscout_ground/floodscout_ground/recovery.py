@@ -30,6 +30,7 @@ from floodscout_link.wire import DroppedError
 T = TypeVar("T")
 
 OPTIONS_NAME = "station.json"
+_UNFINISHED = "the station was not shut down, so the map may lack the last seconds that it heard"
 _OPTIONS, _PATHS = ("dem", "takeoff", "takeoff_height_m", "key_file"), ("dem", "key_file")
 
 
@@ -86,7 +87,7 @@ def read_whole_map(folder: Path, read: Callable[[Snapshot], T]) -> tuple[T, bool
                 return read(snapshot), False
             with tempfile.TemporaryDirectory() as scratch:
                 snapshot.copy_to(Path(scratch))
-                _fill(Store(Path(scratch), Clock.UTC), folder)
+                _finish(folder, Path(scratch))
                 with open_map(Path(scratch)) as finished:
                     return read(finished), False
     except (database.DamagedMapError, DroppedError):
@@ -107,8 +108,21 @@ def _new_store(place: Path, folder: Path) -> Store:
     return store
 
 
+def _finish(folder: Path, scratch: Path) -> None:
+    """Without the station's options, its last pictures could not be placed as the rest were."""
+    with database.explaining_faults(folder), contextlib.closing(Store(scratch, Clock.UTC)) as store:
+        if settings := _saved_options(folder):
+            _fill(store, folder, settings)
+        else:
+            store.note(_UNFINISHED)
+            store.commit()
+
+
 def _remake(folder: Path, scratch: Path) -> None:
-    _fill(_new_store(scratch, folder), folder)
+    with contextlib.closing(_new_store(scratch, folder)) as store:
+        if not (settings := _saved_options(folder)):
+            store.set_fact("options_were_guessed", 1)
+        _fill(store, folder, settings or StationSettings())
     with open_map(scratch) as snapshot:
         if not snapshot.tiles:
             raise InputError(
@@ -120,16 +134,12 @@ def _remake(folder: Path, scratch: Path) -> None:
         write_whole(folder / database.NAME, (scratch / database.NAME).read_bytes())
 
 
-def _fill(store: Store, folder: Path) -> None:
-    with contextlib.closing(store):
-        if not (settings := _saved_options(folder)):
-            store.set_fact("options_were_guessed", 1)
-            settings = StationSettings()
-        ground, seal = Ground(settings, guesses=False), read_seal(settings.key_file)
-        look_over(folder / RECORDING_NAME, store)
-        if read_status(folder / RECORDING_STATUS):
-            store.note(INCOMPLETE)
-        map_recording(folder / RECORDING_NAME, store, ground, seal)
+def _fill(store: Store, folder: Path, settings: StationSettings) -> None:
+    ground, seal = Ground(settings, guesses=False), read_seal(settings.key_file)
+    look_over(folder / RECORDING_NAME, store)
+    if read_status(folder / RECORDING_STATUS):
+        store.note(INCOMPLETE)
+    map_recording(folder / RECORDING_NAME, store, ground, seal)
 
 
 def _saved_options(folder: Path) -> StationSettings | None:

@@ -1,6 +1,7 @@
 """The mission's file: SQLite, with each tile's cells compressed in a row."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
 from floodscout_core.files import unused_name
-from floodscout_core.sqlite import FAULTS, is_damage
+from floodscout_core.sqlite import FAULTS, READ_ONLY, is_damage
 from floodscout_ground.locks import is_locked
 from floodscout_ground.mission.cells import DRY, WET_KINDS, Bytes, Cells
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, TileKey
@@ -82,6 +83,7 @@ def connect(folder: Path, *, creates: bool = False) -> sqlite3.Connection:
         database.execute("PRAGMA synchronous = NORMAL")
         if creates:
             _verify(database)
+            _try_writing(database, folder)
         stack.pop_all()
     return database
 
@@ -136,6 +138,18 @@ def _open_to_read(path: Path) -> sqlite3.Connection:
     database = _open(path, "mode=ro&vfs=unix-none")
     database.execute("PRAGMA locking_mode = EXCLUSIVE")
     return database
+
+
+def _try_writing(database: sqlite3.Connection, folder: Path) -> None:
+    """One damaged byte of the header makes SQLite take a file for read-only."""
+    try:
+        database.execute("DELETE FROM facts WHERE name IS NULL")
+        database.rollback()
+    except sqlite3.OperationalError as error:
+        paths = filter(Path.exists, [folder, *(folder / name for name in FILES)])
+        if str(error) == READ_ONLY and all(os.access(path, os.W_OK) for path in paths):
+            raise sqlite3.DatabaseError("its header forbids writing") from error
+        raise
 
 
 def _verify(database: sqlite3.Connection) -> None:
