@@ -6,7 +6,10 @@ from floodscout_core.errors import InputError
 
 
 def load_pretrained(kind: str, name: str, *, option: str) -> Any:
-    """`kind` names a class of transformers. Only safetensors are read, so no code runs."""
+    """`kind` names a class of transformers. Only safetensors are read, so no code runs.
+
+    `option` is the one that takes a folder in the name's place, if there is one.
+    """
     try:
         import transformers
 
@@ -20,10 +23,11 @@ def load_pretrained(kind: str, name: str, *, option: str) -> Any:
             name, use_safetensors=True, output_loading_info=True
         )
     except (OSError, ValueError, RuntimeError) as error:
+        then = f"give their folder as {option}" if option else "copy ~/.cache/huggingface here"
         raise InputError(
             f"cannot load {name} ({str(error).strip().splitlines()[0]}): download its files from "
-            f"huggingface.co on a machine that reaches it, and give their folder as {option}"
+            f"huggingface.co on a machine that reaches it, and {then}"
         ) from error
     if report["missing_keys"]:
-        raise InputError(f"{name} does not hold a whole {kind}: give another as {option}")
+        raise InputError(f"{name} does not hold a whole {kind}: give another model")
     return model.eval()

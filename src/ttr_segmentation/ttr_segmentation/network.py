@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
 from ttr_segmentation.bisenet import BiSeNetV2
+from ttr_segmentation.dinov2 import DinoNetwork
 from ttr_segmentation.encoders import conv_norm, create_encoder
 from ttr_segmentation.pspnet import PSPNet
 from ttr_segmentation.segformer import SegFormer
@@ -54,7 +55,9 @@ class Network(nn.Module):
         self.head = nn.Conv2d(DECODER_WIDTHS[-1], class_count, 1)
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.encoder(image)
+        return self.decode(self.encoder(image))
+
+    def decode(self, features: list[Tensor]) -> Tensor:
         merged = self.top(features[self.levels[0]])
         for merge, level in zip(self.merges, self.levels[1:], strict=True):
             merged = merge(merged, features[level])
@@ -62,14 +65,15 @@ class Network(nn.Module):
         return logits
 
 
-AnyNetwork = Network | PSPNet | SegFormer | BiSeNetV2
+AnyNetwork = Network | PSPNet | SegFormer | BiSeNetV2 | DinoNetwork
 ARCHITECTURES: dict[str, type[AnyNetwork]] = {
     "pyramid": Network,
     "pspnet": PSPNet,
     "segformer": SegFormer,
     "bisenetv2": BiSeNetV2,
+    "dinov2": DinoNetwork,
 }
-WHOLE_ONLY = PSPNet, SegFormer, BiSeNetV2
+WHOLE_ONLY = PSPNet, SegFormer, BiSeNetV2, DinoNetwork
 """Their layers cannot be cut into tiles."""
 
 

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="*",
         metavar="FOLDER",
-        help="Of unlabelled photos. FloodNet's are taken too, if the data has any.",
+        help="Of unlabelled photos. Those of a collection are taken too.",
     )
     add_data_option(parser)
     parser.add_argument(
@@ -34,10 +34,11 @@ def execute(arguments: argparse.Namespace) -> None:
     from floodscout_io.photos import list_photos
     from ttr_segmentation.training.datasets import NADIR, unlabelled_photos
     from ttr_segmentation.training.folders import TAUGHT
-    from ttr_segmentation.training.points import read_points
-    from ttr_segmentation.training.teacher import teach
+    from ttr_segmentation.training.places import read_places
+    from ttr_segmentation.training.teaching import teach
 
     folders = {NADIR: photos} if (photos := unlabelled_photos(arguments.data)) else {}
+    folders |= {p.name: p.wet for p in read_places(arguments.data) if p.split == "train" and p.wet}
     for folder in arguments.photos:
         if (name := folder.resolve().name) in folders:
             raise InputError(f"two folders of photos are named {name}: rename one")
@@ -47,6 +48,5 @@ def execute(arguments: argparse.Namespace) -> None:
     if not folders:
         raise InputError("there is nothing to label: give a folder of photos")
     out = arguments.out or arguments.data / TAUGHT
-    points = read_points(arguments.points, has_frames=False) if arguments.points else []
-    teach(folders, points, data=arguments.data, out=out, name=arguments.teacher)
+    teach(folders, arguments.points, data=arguments.data, out=out, name=arguments.teacher)
     print(f"Wrote model-labelled masks for {sum(map(len, folders.values()))} photo(s) in {out}")

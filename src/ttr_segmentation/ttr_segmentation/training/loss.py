@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from floodscout_core.classes import UNKNOWN, ClassTable
+from floodscout_core.classes import DRY_ROLES, UNKNOWN, ClassTable
 from ttr_segmentation.training.legends import ANY_LAND, ANY_WATER
 
 
@@ -14,7 +14,8 @@ def segmentation_loss(
     """Cross-entropy on the sum of the classes that each label allows, plus two Dice terms.
 
     Logits are (N, classes, H, W) and labels (N, H, W). Dice on the fully labelled pixels keeps
-    rare classes alive; Dice on water as a whole is the product's own measure.
+    rare classes alive; Dice on water as a whole is the product's own measure. Water that
+    is taken for open dry ground costs more than water taken for cover, which the map leaves unknown.
     """
     count = len(classes)
     allowed = torch.zeros(UNKNOWN + 1, count, device=logits.device)
@@ -30,10 +31,13 @@ def segmentation_loss(
     is_water = (target @ water).clamp(max=1)
     surprise = -((probability * target).sum(1, keepdim=True) + 1e-8).log()
     entropy = (surprise * (1 + (water_weight - 1) * is_water)).sum() / max(1, len(labels))
+    dry = probability[:, classes.ids(*DRY_ROLES)].sum(1, keepdim=True)
+    danger = -(is_water * (1 + 1e-4 - dry).log()).sum() / max(1, len(labels))
 
     full = labels < count
     return (
         entropy
+        + 0.5 * danger
         + _dice(probability[full], target[full])
         + 0.5 * _dice(probability @ water, is_water)
     )
@@ -45,6 +49,13 @@ def shift_loss(logits: Tensor, shifted: Tensor, cells: tuple[int, int]) -> Tenso
     height, width = logits.shape[2] - down, logits.shape[3] - along
     gap = logits[..., down:, along:].float() - shifted[..., :height, :width].float()
     return (gap - gap.mean(1, keepdim=True)).square().mean()
+
+
+def feature_loss(features: Tensor, teachers: Tensor) -> Tensor:
+    """The mean cosine distance of (N, channels, H, W) maps, wherever the teacher's is not 0."""
+    is_taught = teachers.any(1)
+    distances = 1 - functional.cosine_similarity(features.float(), teachers)
+    return (distances * is_taught).sum() / is_taught.sum().clamp(min=1)
 
 
 def _dice(probability: Tensor, target: Tensor) -> Tensor:

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.table_file import read_table
+from floodscout_core.table_file import heading, read_table
 
 MAX_BYTES = 4 * 2**20
 _SIDES = dict.fromkeys(("water", "positive", "pos", "+", "1", "true", "yes"), True)
@@ -24,6 +25,10 @@ class Point:
     is_water: bool
     body: str
     """Of water, where a frame shows several."""
+    dataset: str = ""
+    """Where several have a photo of that name."""
+    class_id: int | None = None
+    """Where the label names a class, and not only a side of the waterline."""
 
     def is_in(self, path: Path) -> bool:
         return self.file.lower() in ("", path.name.lower(), path.stem.lower())
@@ -36,7 +41,9 @@ class Point:
             )
 
 
-def read_points(path: Path, *, has_frames: bool) -> list[Point]:
+def read_points(path: Path, *, has_frames: bool, classes: ClassTable | None = None) -> list[Point]:
+    """A label is water or land, or else the name of one of `classes`."""
+    named = {heading(each.name): at for at, each in enumerate(classes.classes if classes else ())}
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MB: give a table of points")
     points = []
@@ -45,14 +52,28 @@ def read_points(path: Path, *, has_frames: bool) -> list[Point]:
         frame, x, y = (_number(cells.get(name, "0"), name, origin) for name in ("frame", "x", "y"))
         if frame < 0 or frame % 1:
             raise InputError(f"{origin}: the frame is {frame:g}; count whole frames from 0")
-        if (is_water := _SIDES.get(cells["label"].lower())) is None:
-            raise InputError(f"{origin}: the label is {cells['label']!r}; give water or land")
+        is_water, class_id = _SIDES.get(cells["label"].lower()), None
+        if is_water is None:
+            if not classes or (class_id := named.get(heading(cells["label"]))) is None:
+                others = f", or one of: {', '.join(classes.names)}" if classes else ""
+                raise InputError(
+                    f"{origin}: the label is {cells['label']!r}; give water or land{others}"
+                )
+            is_water = class_id in classes.water_ids
         file = cells.get("file") or cells.get("video") or cells.get("photo", "")
         body = (cells.get("body") or cells.get("object", "")).lower()
         file = re.split(r"[/\\]", file)[-1]
         points.append(
             Point(
-                origin=origin, file=file, frame=int(frame), x=x, y=y, is_water=is_water, body=body
+                origin=origin,
+                file=file,
+                frame=int(frame),
+                x=x,
+                y=y,
+                is_water=is_water,
+                body=body,
+                dataset=cells.get("dataset", ""),
+                class_id=class_id,
             )
         )
     if not points:

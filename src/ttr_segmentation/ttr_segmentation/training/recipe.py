@@ -17,8 +17,7 @@ class Recipe(Settings):
     )
     dataset: str = option(
         "mixed",
-        "Of a collection: mixed is FloodNet, oblique floods and dry ground; the others are one "
-        "dataset alone.",
+        "Of a collection: mixed is all that it has; the others are one dataset alone.",
         choices=("mixed", "floodnet", "rescuenet"),
     )
     encoder: str = option("mobilenetv3_large_100.ra_in1k", "A timm encoder.")
@@ -51,6 +50,15 @@ class Recipe(Settings):
         "Crops of each step that are shown again, shifted, and must give the same.",
         bounds=(0, 2),
     )
+    feature_weight: float = option(
+        0.0,
+        "The weight of the loss by which a pyramid's encoder learns the features that teach stored.",
+        bounds=(0.0, 100.0),
+    )
+    frozen_stem: bool = option(
+        False,
+        "Leave a pyramid's layers up to stride 4 as they are, which saves a third of the time.",
+    )
     learning_rate: float = option(2e-3, "The decoder's peak learning rate.", bounds=(1e-6, 1.0))
     mixed_precision: bool = option(False, "Compute in bf16: faster on most GPUs.")
     score_every: int = option(
@@ -58,7 +66,7 @@ class Recipe(Settings):
     )
     max_photos: int = option(
         2000,
-        "Of each dataset, held in memory at up to 3 MB each. More are thinned evenly.",
+        "Of each dataset, cached on disk at up to 3 MB each. More are thinned evenly.",
         bounds=(1, 1_000_000),
     )
     seed: int = option(0, "Seeds the weights and every batch.", bounds=(0, 2**31))

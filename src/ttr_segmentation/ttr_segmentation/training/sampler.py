@@ -2,168 +2,123 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.random import Generator
-from tqdm import tqdm
+from numpy.typing import NDArray
 
-from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable
+from floodscout_core.classes import UNKNOWN, WATER_OR_LAND, ClassTable, Role
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Image, Mask
-from ttr_segmentation.training import negatives
+from floodscout_core.frame import Image, Mask, size_of
 from ttr_segmentation.training.cameras import vary_camera
-from ttr_segmentation.training.crops import Source
-from ttr_segmentation.training.datasets import DRY, DRY_TILES, NADIR, OBLIQUE, published
-from ttr_segmentation.training.folders import taught_datasets
-from ttr_segmentation.training.labelled import Dataset, thinned
+from ttr_segmentation.training.crops import Canvas, Crop, Source
 from ttr_segmentation.training.legends import ANY_WATER, relabelling
+from ttr_segmentation.training.mix import Part, deal
 from ttr_segmentation.training.recipe import Recipe
-from ttr_segmentation.training.waters import vary_water
+from ttr_segmentation.training.scenery import paste_between, vary_ground
+from ttr_segmentation.training.spool import Spool
+from ttr_segmentation.training.teacher_outputs import TeacherOutputs
 
-Crop = tuple[negatives.Canvas, Mask]
-Kind = Callable[[Generator, int], Crop]
-"""Makes a crop with that side."""
-Refine = Callable[[Image, Mask], Mask]
+Segment = Callable[[Image], Mask]
 
-_MAX_ZOOM = 1.55
-_ON_A_CLASS_SHARE, _PATCHED_SHARE = 0.55, 0.15
+_ZOOMS = 0.5, 1.55
+_ON_A_CLASS_SHARE, _ON_WATER_SHARE, _TURNED_SHARE = 0.55, 0.3, 0.4
+
+
+class Batch(NamedTuple):
+    images: Image
+    """(crops, side, side, 3)."""
+    labels: Mask
+    features: Canvas
 
 
 class Pool:
-    """The training split of a dataset, labelled for a model of `classes`."""
+    """The training split of a dataset, labelled for a model of `classes`.
+
+    Where a label says only water or land, the teacher's class takes its place if that is on the
+    same side of the waterline, and after it the class that `segment` gives.
+    """
 
     def __init__(
-        self, dataset: Dataset, classes: ClassTable, recipe: Recipe, refine: Refine | None = None
+        self,
+        part: Part,
+        classes: ClassTable,
+        recipe: Recipe,
+        *,
+        spool: Spool,
+        teacher: TeacherOutputs,
+        segment: Segment | None = None,
     ) -> None:
-        self._classes, self._is_nadir = classes, dataset.is_nadir
-        table = relabelling(dataset.classes, classes)
-        if dataset.name == NADIR and dataset.is_nadir:
-            table[0] = UNKNOWN  # its background is what was not labelled, rivers included
-        self.sources, self.checksum = [], 0
-        for image, label in _thinned(dataset, recipe.max_photos):
+        self._classes, self._is_nadir, self.share = classes, part.dataset.is_nadir, part.share
+        sides = relabelling(classes, WATER_OR_LAND)
+        from_teacher = relabelling(teacher.classes(), classes) if teacher.exist else None
+        self._sources, self.checksum = [], 0
+        for image, label in part.pictures(classes, recipe.max_photos):
+            features = None
+            if from_teacher is not None and (output := teacher.read(image)):
+                taught, features = from_teacher[output.label], output.features
+                taught = cv2.resize(taught, size_of(label), interpolation=cv2.INTER_NEAREST_EXACT)
+                is_gap = part.has_gaps and label == UNKNOWN
+                label = np.where((sides[taught] == label) | is_gap, taught, label)
             self.checksum = zlib.crc32(label.tobytes(), self.checksum)
-            label = refine(image, table[label]) if refine else table[label]
-            self.sources.append(Source(image, label, recipe.working_pixels))
-        self._odds = {}
-        for value in sorted({v for source in self.sources for v in source.areas} - {UNKNOWN}):
-            weights = np.sqrt([source.areas.get(value, 0) for source in self.sources])
-            self._odds[value] = weights / weights.sum()
-        if not self._odds:
-            raise InputError(f"the training masks of {dataset.name} are all unknown: label some")
-        waters = [v for v in (*classes.water_ids, ANY_WATER) if v in self._odds]
-        self.has_water = bool(waters)
-        self._water = max(waters, key=lambda v: np.count_nonzero(self._odds[v]), default=None)
+            if segment:
+                mask = segment(image)
+                label = np.where(sides[mask] == label, mask, label)
+            self._sources.append(
+                Source(image, label, features, working_pixels=recipe.working_pixels, spool=spool)
+            )
+        values = sorted({value for each in self._sources for value in each.areas} - {UNKNOWN})
+        if not values:
+            raise InputError(
+                f"the training masks of {part.dataset.name} are all unknown: label some"
+            )
+        areas = np.array([[each.areas.get(v, 0) for each in self._sources] for v in values])
+        self._source_odds = {v: _odds(row**0.5) for v, row in zip(values, areas, strict=True)}
+        self._values, self._value_odds = values, _odds(areas.sum(1) ** 0.25)
+        self._waters = [v for v in values if sides[v] == ANY_WATER]
 
-    def anywhere(self, rng: Generator, side: int, at: int | None = None) -> Crop:
-        source = self.sources[rng.choice(len(self.sources), p=self._odds.get(at))]
-        crop, label = source.crop(rng, side, _zoom(rng, 0.6), upright=not self._is_nadir, at=at)
-        image = crop.astype(np.float32)
-        vary_water(rng, image, self._classes.is_water(label) | (label == ANY_WATER))
-        if self._is_nadir and rng.random() < 0.15:
-            negatives.add_shadows(rng, image)
-        return image, label
+    @property
+    def has_water(self) -> bool:
+        return bool(self._waters)
 
-    def balanced(self, rng: Generator, side: int) -> Crop:
+    def crop(self, rng: Generator, side: int, *, favour_water: bool) -> Crop:
         """Often on a class drawn at random, so that rare ones are seen."""
-        at = int(rng.choice(list(self._odds))) if rng.random() < _ON_A_CLASS_SHARE else None
-        return self.anywhere(rng, side, at)
-
-    def wet(self, rng: Generator, side: int) -> Crop:
-        return self.anywhere(rng, side, self._water)
-
-
-def _thinned(dataset: Dataset, most: int) -> Iterator[tuple[Image, Mask]]:
-    for item in tqdm(thinned(dataset.items("train"), most), dataset.name, leave=False):
-        for shot in item.play():
-            assert shot.label is not None
-            yield shot.image, shot.label
+        at = None
+        if favour_water and self._waters and rng.random() < _ON_WATER_SHARE:
+            at = int(rng.choice(self._waters))
+        elif rng.random() < _ON_A_CLASS_SHARE:
+            at = int(rng.choice(self._values, p=self._value_odds))
+        odds = None if at is None else self._source_odds[at]
+        source = self._sources[rng.choice(len(self._sources), p=odds)]
+        # Sky is a class without a role, and is told from water by being on top.
+        may_show_sky = not source.areas.keys().isdisjoint(self._classes.ids(Role.NONE))
+        upright = not self._is_nadir and (may_show_sky or rng.random() > _TURNED_SHARE)
+        zoom = math.exp(rng.uniform(*np.log(_ZOOMS)))
+        crop = source.crop(rng, side, zoom, upright=upright, at=at)
+        vary_ground(rng, crop, self._classes)
+        return crop
 
 
 class Sampler:
-    """Deals out `kinds` in turn, and `wet_kinds` when water is favoured."""
-
-    def __init__(self, kinds: Sequence[Kind], wet_kinds: Sequence[Kind]) -> None:
-        self._kinds = kinds, wet_kinds
+    def __init__(self, pools: Sequence[Pool], classes: ClassTable) -> None:
+        self._pools, self._classes = pools, classes
 
     def batch(
         self, rng: Generator, first: int, size: int, side: int, *, favour_water: bool
-    ) -> tuple[Image, Mask]:
-        """Images (size, side, side, 3) and their labels. `first` counts the crops before them."""
-        kinds = self._kinds[favour_water]
-        crops = [kinds[(first + index) % len(kinds)](rng, side) for index in range(size)]
-        for index in np.flatnonzero(rng.random(size) < _PATCHED_SHARE):
-            _patch(rng, crops[index], crops[index - 1])
-        images = [vary_camera(rng, image) for image, _ in crops]
-        return np.stack(images), np.stack([label for _, label in crops])
-
-
-def one_dataset(pool: Pool, taught: Sequence[Pool]) -> Sampler:
-    """A third of the crops are from the taught photos, if there are any."""
-    other: list[Kind] = [partial(_from_any, taught)] if taught else []
-    return Sampler([pool.balanced, pool.balanced, *other], [pool.balanced, pool.wet, *other])
-
-
-def _from_any(pools: Sequence[Pool], rng: Generator, side: int) -> Crop:
-    return pools[rng.integers(len(pools))].anywhere(rng, side)
-
-
-def flood_mix(root: Path, load: Callable[[Dataset], Pool]) -> Sampler:
-    """A third FloodNet and a third oblique floods. The rest is dry ground and taught photos."""
-    building, water = FLOODNET.names.index("dry building"), set(FLOODNET.water_ids)
-    oblique, nadir = (load(published(root, name)) for name in (OBLIQUE, NADIR))
-    earth = load(published(root, DRY)).sources
-    towns = [s for s in nadir.sources if building in s.areas and not water & s.areas.keys()]
-    dry = partial(_dry, earth=earth, towns=towns or earth)
-    tiles = load(published(root, DRY_TILES)).anywhere if (root / DRY_TILES).is_dir() else dry
-    other = partial(_from_any, list(map(load, taught_datasets(root))) or [nadir])
-
-    def slanted(rng: Generator, side: int) -> Crop:
-        image, label = oblique.anywhere(rng, side)
-        if rng.random() < 0.12:
-            negatives.add_sky(rng, image, label)
-        return image, label
-
-    def mix(second: Kind) -> list[Kind]:
-        sixes = ([nadir.balanced, slanted, each, second, slanted, other] for each in (dry, tiles))
-        return [kind for six in sixes for kind in six]
-
-    return Sampler(mix(nadir.balanced), mix(nadir.wet))
-
-
-def _dry(rng: Generator, side: int, *, earth: list[Source], towns: list[Source]) -> Crop:
-    """Bare earth, or a patchwork of dry streets as seen from much higher up."""
-    half = side // 2
-    if rng.random() < 0.25:
-        crop, label = _pick(rng, earth).crop(rng, side, _zoom(rng, 0.5), upright=False)
-        return crop * np.float32(rng.uniform(1, 2.6)), label
-    image, label = np.empty((side, side, 3), np.float32), np.empty((side, side), np.uint8)
-    for y, x in ((0, 0), (0, half), (half, 0), (half, half)):
-        quarter = np.s_[y : y + half, x : x + half]
-        image[quarter], label[quarter] = _pick(rng, towns).crop(
-            rng, half, rng.uniform(0.2, 0.5), upright=False
+    ) -> Batch:
+        """`size` crops of `side` pixels. `first` counts the crops before them."""
+        dealt = deal([pool.share for pool in self._pools], first, size)
+        crops = [self._pools[each].crop(rng, side, favour_water=favour_water) for each in dealt]
+        paste_between(rng, crops, self._classes)
+        return Batch(
+            np.stack([vary_camera(rng, crop.image) for crop in crops]),
+            np.stack([crop.label for crop in crops]),
+            np.stack([crop.features for crop in crops]),
         )
-    for _ in range(rng.integers(0, 5)):
-        negatives.add_paving(rng, image, label)
-    if rng.random() < 0.5:
-        negatives.add_shadows(rng, image)
-    if rng.random() < 0.5:  # hard sunlight, as cameras' vivid profiles render it
-        image = (image - image.mean()) * rng.uniform(1, 1.7) + rng.uniform(110, 165)
-    return image, label
 
 
-def _patch(rng: Generator, crop: Crop, other: Crop) -> None:
-    """Lay a large blob of one crop over another, so that a scene does not vouch for its parts."""
-    blob = negatives.smooth_noise(rng, len(crop[0]), 3) > 0.3
-    np.copyto(crop[0], other[0], where=blob[..., None])
-    np.copyto(crop[1], other[1], where=blob)
-
-
-def _pick(rng: Generator, sources: list[Source]) -> Source:
-    return sources[rng.integers(len(sources))]
-
-
-def _zoom(rng: Generator, least: float) -> float:
-    return math.exp(rng.uniform(math.log(least), math.log(_MAX_ZOOM)))
+def _odds(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    return weights / weights.sum()

@@ -1,152 +1,185 @@
-"""Water masks for unlabelled photos, from a large frozen encoder under a small head.
+"""The teacher: a decoder fitted on a frozen DINOv2, whose features are computed once and cached.
 
 It is far too slow to fly. A few points in the photos teach it ground that the labels never showed.
 """
 
-import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+import safetensors.torch
 import torch
-from torch import Tensor, nn
-from tqdm import tqdm
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+from tqdm import trange
 
-from floodscout_core.classes import UNKNOWN, WATER_OR_LAND
-from floodscout_core.errors import InputError
-from floodscout_core.files import write_png, write_whole
-from floodscout_core.frame import Image, Mask, size_of
-from floodscout_io.photos import read_photo
+from floodscout_core.classes import UNKNOWN, WATER_OR_LAND, ClassTable, Role
+from floodscout_core.files import write_whole
+from floodscout_core.frame import Image, Mask
+from ttr_segmentation.dinov2 import TOKEN_STRIDE, DinoDecoder, DinoEncoder
 from ttr_segmentation.hardware import choose_device, choose_dtype
-from ttr_segmentation.hub import load_pretrained
-from ttr_segmentation.training.datasets import DRY, DRY_TILES, NADIR, open_datasets, published
-from ttr_segmentation.training.labelled import write_splits
-from ttr_segmentation.training.legends import ANY_WATER, relabelling
-from ttr_segmentation.training.points import Point
-from ttr_segmentation.training.records import Record
-from ttr_segmentation.working_image import normalise, shrink
+from ttr_segmentation.network import OUTPUT_STRIDE
+from ttr_segmentation.training.legends import ANY_LAND, ANY_WATER, relabelling
+from ttr_segmentation.training.loss import segmentation_loss
+from ttr_segmentation.training.mix import deal
+from ttr_segmentation.training.teacher_outputs import FEATURE_COUNT, Output, digest
+from ttr_segmentation.working_image import normalise
 
-_TOKENS, _MOST_ENLARGEMENT = 768, 1.25
-_MOST_PHOTOS = 250
-"""Of each dataset. Their features take 3.5 MB each."""
-_STEPS, _TOKENS_A_STEP, _HINTS_A_STEP = 800, 1024, 128
-_WATER_CHANCE, _LAND_CHANCE = 0.8, 0.05
-"""Its misses would teach that water is dry, so it must be surer of land."""
-_CLASSES = "name,id,water\nland,0,no\nwater,255,yes\nunknown,128,no\n"
+Chances = NDArray[np.float32]
+"""(rows, columns, classes) at stride 4."""
+
+_CELLS = TOKEN_STRIDE // OUTPUT_STRIDE
+_CROP_TOKENS, _BATCH_SIZE, _LEARNING_RATE = 16, 12, 3e-3
+_STEPS_A_PICTURE, _LEAST_STEPS, _MOST_STEPS = 1, 60, 3000
+_HINT_WEIGHT, _ON_A_CLASS_SHARE = 0.25, 0.5
+_PCA_PICTURES = 240
+WATER_CHANCE, LAND_CHANCE = 0.8, 0.05
+"""Of water. The teacher's misses would teach that water is dry, so it must be surer of land."""
+_CLASS_CHANCE = 0.6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Example:
+    view: Callable[[], Image]
+    label: Mask
+    """At stride 4."""
+    hints: Mask
+    """Likewise, from points: unknown but for a token's worth around each."""
+    features: Path
 
 
 class Teacher:
-    def __init__(self, name: str) -> None:
+    """`name` is a DINOv2 on huggingface.co, or its folder. Features are kept in `cache`."""
+
+    def __init__(self, name: str, classes: ClassTable, cache: Path) -> None:
         self._device = choose_device()
-        self._dtype = choose_dtype(self._device)
-        self._encoder = load_pretrained("Dinov2Model", name, option="--teacher")
-        self._encoder.to(self._device, self._dtype)
+        dtype = choose_dtype(self._device)
+        self._dtype = torch.bfloat16 if dtype == torch.float16 else dtype  # it needs no scaling
+        self._encoder = DinoEncoder(name, option="--teacher").to(self._device, self._dtype)
+        self._classes, self._cache = classes, cache
         torch.manual_seed(0)
-        width = 3 * self._encoder.config.hidden_size
-        layers = nn.Linear(width, 256), nn.GELU(), nn.Dropout(0.3), nn.Linear(256, 1)
-        self._head = nn.Sequential(*layers).to(self._device)
+        self.decoder = DinoDecoder(self._encoder.width, len(classes))
+        self.decoder.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
-    def features(self, image: Image) -> Tensor:
-        """(rows, columns, channels), from halfway, three quarters and all the way through."""
-        config, (width, height) = self._encoder.config, size_of(image)
-        scale = min(math.sqrt(_TOKENS / (width * height)), _MOST_ENLARGEMENT / config.patch_size)
-        columns, rows = (max(1, round(side * scale)) for side in (width, height))
-        small = shrink(image, (columns * config.patch_size, rows * config.patch_size))
-        pixels = torch.from_numpy(normalise(small[None])).permute(0, 3, 1, 2)
-        output = self._encoder(pixels.to(self._device, self._dtype), output_hidden_states=True)
-        states = (output.hidden_states[config.num_hidden_layers * q // 4] for q in (2, 3, 4))
-        tokens = torch.cat([self._encoder.layernorm(state) for state in states], -1)
-        return tokens[0, 1:].reshape(rows, columns, -1)
+    def encode(self, view: Image) -> Path:
+        """The file with its features, (rows, columns, channels), which is made if need be."""
+        path = self._cache / f"{digest(view)}.safetensors"
+        if not path.exists():
+            features = self._encoder(self._inputs(view[None]))[0].permute(1, 2, 0)
+            stored = {"features": features.to("cpu", torch.bfloat16).contiguous()}
+            self._cache.mkdir(parents=True, exist_ok=True)
+            write_whole(path, safetensors.torch.save(stored))
+        return path
 
-    def learn(self, data: Path, hints: dict[Path, list[Point]]) -> None:
-        """From the training splits, and from points in other photos."""
-        datasets = open_datasets(data)
-        datasets += [published(data, name) for name in (DRY, DRY_TILES) if (data / name).is_dir()]
-        tokens, shares = [], []
-        for dataset in datasets:
-            table, items = relabelling(dataset.classes, WATER_OR_LAND), dataset.items("train")
-            if dataset.name == NADIR and dataset.is_nadir:
-                table[0] = UNKNOWN
-            items = items[:: math.ceil(len(items) / _MOST_PHOTOS)]
-            for shot in (shot for item in tqdm(items, dataset.name) for shot in item.play()):
-                features, label = self.features(shot.image), table[shot.label]
-                planes = np.dstack([label == ANY_WATER, label == UNKNOWN]).astype(np.float32)
-                grid = cv2.resize(planes, features.shape[1::-1], interpolation=cv2.INTER_AREA)
-                known = torch.from_numpy(grid[..., 1] == 0)
-                tokens.append(features[known])
-                shares.append(torch.from_numpy(grid[..., 0])[known])
-        count = sum(map(len, shares))
-        for photo, points in hints.items():
-            image = read_photo(photo)
-            features = self.features(image)
-            down, along = np.divide(features.shape[:2], image.shape[:2])
-            tokens += [features[None, int(p.y * down), int(p.x * along)] for p in points]
-            shares.append(torch.tensor([float(point.is_water) for point in points]))
-        draws = torch.randint(count, (min(_STEPS, count // 4 + 10), _TOKENS_A_STEP))
-        if hints:
-            hinted = draws[:, :_HINTS_A_STEP]
-            hinted.random_(count, sum(map(len, shares)))
-        self._fit(torch.cat(tokens), torch.cat(shares).to(self._device), draws)
-
-    def _fit(self, tokens: Tensor, shares: Tensor, draws: Tensor) -> None:
-        optimizer = torch.optim.AdamW(self._head.parameters(), weight_decay=0.5, fused=True)
-        rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=len(draws))
-        for drawn in draws:
-            leads = self._head(tokens[drawn].float())[:, 0]
+    def learn(self, groups: Sequence[Sequence[Example]], shares: Sequence[float]) -> int:
+        """Fit the decoder, with crops from each group by its share. Returns the steps taken."""
+        steps = min(_MOST_STEPS, max(_LEAST_STEPS, _STEPS_A_PICTURE * sum(map(len, groups))))
+        optimizer = torch.optim.AdamW(self.decoder.parameters(), weight_decay=0.2, fused=True)
+        rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, steps, pct_start=0.1)
+        rng = np.random.default_rng(0)
+        for step in trange(steps, desc="teacher"):
+            dealt = (groups[index] for index in deal(shares, step * _BATCH_SIZE, _BATCH_SIZE))
+            crops = [_crop(rng, group[rng.integers(len(group))]) for group in dealt]
+            features, views, labels, hints = map(torch.stack, zip(*crops, strict=True))
+            logits = self._logits(features, views.numpy())
+            loss = segmentation_loss(logits, labels.to(self._device), self._classes)
+            loss += _HINT_WEIGHT * segmentation_loss(logits, hints.to(self._device), self._classes)
             optimizer.zero_grad()
-            nn.functional.binary_cross_entropy_with_logits(leads, shares[drawn]).backward()
+            loss.backward()
             optimizer.step()
             rates.step()
-        self._head.eval()
+        self.decoder.eval()
+        dealt = (groups[index] for index in deal(shares, 0, _PCA_PICTURES))
+        self._fit_projection([group[rng.integers(len(group))] for group in dealt])
+        return steps
+
+    def _fit_projection(self, examples: Sequence[Example]) -> None:
+        """The last layer's principal components, half whitened so that the first do not rule."""
+        tokens = torch.cat(
+            [_last_layer(_read(each.features)).flatten(0, 1)[::5] for each in examples]
+        )
+        self._mean = tokens.mean(0)
+        variances, axes = torch.linalg.eigh(torch.cov(tokens.T))
+        self._axes = axes[:, -FEATURE_COUNT:] / variances[-FEATURE_COUNT:].clamp(min=1e-6) ** 0.25
 
     @torch.no_grad()
-    def label(self, image: Image) -> Mask:
-        """White for water, black for land, and grey where it is not sure."""
-        leads = self._head(self.features(image).float())[..., 0].cpu().numpy()
-        chance = 1 / (1 + np.exp(-cv2.resize(leads, size_of(image))))
-        return np.select([chance > _WATER_CHANCE, chance < _LAND_CHANCE], [255, 0], 128).astype(
-            np.uint8
-        )
+    def chances(self, example: Example) -> Chances:
+        logits = self._logits(_read(example.features)[None], example.view()[None])
+        return logits[0].permute(1, 2, 0).float().softmax(-1).cpu().numpy()
+
+    def output(self, example: Example, chances: Chances) -> Output:
+        projected = (_last_layer(_read(example.features)) - self._mean) @ self._axes
+        features = (
+            127 * projected / projected.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        ).round()
+        label = completed(example.label, chances, self._classes)
+        return Output(label, features.to(torch.int8).numpy())
+
+    def _inputs(self, views: Image) -> Tensor:
+        return torch.from_numpy(normalise(views)).permute(0, 3, 1, 2).to(self._device)
+
+    def _logits(self, features: Tensor, views: Image) -> Tensor:
+        tokens = features.permute(0, 3, 1, 2).to(self._device, self._dtype)
+        with torch.autocast(self._device.type, torch.bfloat16, self._dtype == torch.bfloat16):
+            logits: Tensor = self.decoder(tokens, self._inputs(views))
+        return logits
 
 
-def teach(
-    folders: dict[str, list[Path]], points: list[Point], *, data: Path, out: Path, name: str
-) -> None:
-    """Write a dataset into `out` for each list of photos. Those already there are kept."""
-    todo: dict[Path, Path] = {}
-    for folder, photos in folders.items():
-        if len({photo.stem.lower() for photo in photos}) < len(photos):
-            raise InputError(f"two photos of {folder} have one name: rename one")
-        todo |= {photo: out / folder / "masks" / f"{photo.stem}.png" for photo in photos}
-    hints: dict[Path, list[Point]] = {}
-    for point in points:
-        if len(found := [photo for photo in todo if point.is_in(photo)]) != 1:
-            raise InputError(f"{point.origin}: {len(found)} photos are {point.file!r}; name one")
-        hints.setdefault(found[0], []).append(point)
-    sources = {
-        "labels": f"model-labelled, by {Path(name).name}",
-        "points": sorted([point.file, point.x, point.y, point.is_water] for point in points),
-    }
-    records = [
-        Record(out / folder, **sources, photos={p.name: p.stat().st_size for p in photos})
-        for folder, photos in folders.items()
-    ]
-    todo = {photo: mask for photo, mask in todo.items() if not mask.exists()}
-    if not todo:
-        return
-    for photo in todo | hints:
-        size = size_of(read_photo(photo))
-        for point in hints.get(photo, []):
-            point.check(size, photo)
-    teacher = Teacher(name)
-    teacher.learn(data, hints)
-    for record, (folder, photos) in zip(records, folders.items(), strict=True):
-        record.write()
-        for part in ("images", "masks"):
-            (out / folder / part).mkdir(exist_ok=True)
-        write_whole(out / folder / "classes.csv", _CLASSES.encode())
-        write_splits(out / folder / "splits.csv", {photo.stem: "train" for photo in photos})
-    for photo, mask in tqdm(todo.items(), "teach", unit="photo"):
-        write_whole(mask.parent.with_name("images") / photo.name, photo.read_bytes())
-        write_png(mask, teacher.label(read_photo(photo)))
+def completed(label: Mask, chances: Chances, classes: ClassTable) -> Mask:
+    """The teacher's classes, on the label's side of the waterline wherever the label gives one."""
+    is_water = classes.is_water(np.arange(len(classes), dtype=np.uint8))
+    water = chances[..., is_water].sum(-1)
+    own = np.select([water > WATER_CHANCE, water < LAND_CHANCE], [ANY_WATER, ANY_LAND], UNKNOWN)
+    given = relabelling(classes, WATER_OR_LAND)[label]
+    sides = np.where(label == UNKNOWN, own, given).astype(np.uint8)
+    allowed = chances * (is_water == (sides == ANY_WATER)[..., None])
+    if not (sides == ANY_WATER).any():
+        allowed[..., classes.ids(Role.FLOODED_BUILDING)] = 0
+    is_sure = (allowed.max(-1) > _CLASS_CHANCE * allowed.sum(-1)) & (sides != UNKNOWN)
+    return np.where(is_sure, allowed.argmax(-1), sides).astype(np.uint8)
+
+
+def at_cells(label: Mask, view: Image) -> Mask:
+    """A label of any size, at stride 4 of the view."""
+    size = view.shape[1] // OUTPUT_STRIDE, view.shape[0] // OUTPUT_STRIDE
+    return cv2.resize(label, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _read(path: Path) -> Tensor:
+    return safetensors.torch.load_file(path)["features"]
+
+
+def _last_layer(features: Tensor) -> Tensor:
+    return features.chunk(3, -1)[-1].float()
+
+
+def _crop(rng: Generator, example: Example) -> list[Tensor]:
+    """A square of whole tokens, mirrored at random: its features, view, label and hints."""
+    layers = [each for each in (example.label, example.hints) if (each != UNKNOWN).any()]
+    layer = layers[rng.integers(len(layers))] if layers else example.label
+    values = np.unique(layer[layer != UNKNOWN])
+    centre = rng.uniform(0, layer.shape)
+    if len(values) and rng.random() < _ON_A_CLASS_SHARE:
+        centre = rng.choice(np.argwhere(layer == rng.choice(values))) + rng.uniform(-24, 24, 2)
+    last = np.maximum(0, np.array(layer.shape) // _CELLS - _CROP_TOKENS)
+    top, left = np.clip(centre // _CELLS - _CROP_TOKENS // 2, 0, last).astype(int).tolist()
+    is_mirrored = rng.random() < 0.5
+    maps = (
+        (_read(example.features), 1, 0),
+        (torch.from_numpy(example.view().copy()), TOKEN_STRIDE, 0),
+        (torch.from_numpy(example.label), _CELLS, UNKNOWN),
+        (torch.from_numpy(example.hints), _CELLS, UNKNOWN),
+    )
+    squares = []
+    for whole, cells, fill in maps:
+        side = _CROP_TOKENS * cells
+        part = whole[top * cells :, left * cells :][:side, :side]
+        padding = (0, 0) * (part.ndim - 2) + (0, side - part.shape[1], 0, side - len(part))
+        square = functional.pad(part, padding, value=fill)
+        squares.append(square.flip(1) if is_mirrored else square)
+    return squares

@@ -7,26 +7,29 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from floodscout_core.classes import WATER_OR_LAND, ClassTable
+from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Image, Mask
+from floodscout_core.frame import Image
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.network import ARCHITECTURES, OUTPUT_STRIDE, Model, Network
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.training.curves import Curves
-from ttr_segmentation.training.datasets import is_collection, open_datasets
+from ttr_segmentation.training.datasets import open_datasets
 from ttr_segmentation.training.depthwise import quicken_depthwise
 from ttr_segmentation.training.evaluation import quick_score
-from ttr_segmentation.training.folders import taught_datasets
-from ttr_segmentation.training.labelled import Dataset
-from ttr_segmentation.training.legends import is_binary, relabelling, shares_classes, with_roles_of
-from ttr_segmentation.training.loss import segmentation_loss, shift_loss
+from ttr_segmentation.training.folders import TAUGHT
+from ttr_segmentation.training.legends import is_binary, shares_classes, with_roles_of
+from ttr_segmentation.training.loss import feature_loss, segmentation_loss, shift_loss
+from ttr_segmentation.training.mix import training_parts
 from ttr_segmentation.training.recipe import Recipe
 from ttr_segmentation.training.resumable import ResumableTraining, schedule
-from ttr_segmentation.training.sampler import Pool, Refine, flood_mix, one_dataset
+from ttr_segmentation.training.sampler import Pool, Sampler
+from ttr_segmentation.training.spool import Spool
+from ttr_segmentation.training.student import FeatureHead, Student
+from ttr_segmentation.training.teacher_outputs import TeacherOutputs
 from ttr_segmentation.training.team import Team
 from ttr_segmentation.weights import load_model, save_model
 from ttr_segmentation.working_image import normalise
@@ -59,38 +62,54 @@ class Trainer(ResumableTraining):
         if team.device.type == "cpu":
             quicken_depthwise(network)
         self.modules = {"network": network, "average": self.model.network}
+        teacher, head = TeacherOutputs(data / TAUGHT), None
+        if recipe.feature_weight:
+            if not (teacher.exist and isinstance(network, Network)):
+                raise InputError(
+                    f"feature_weight needs a pyramid, and a teacher's outputs in {data / TAUGHT}: "
+                    "run teach first, or leave it at 0"
+                )
+            head = self.modules["feature_head"] = FeatureHead(network).to(team.device)
+        student = Student(network, head, frozen_stem=recipe.frozen_stem)
         has_new_head = start is not None and start.classes != model.classes
-        self.optimizer, self._rate_shares = _optimizer(network, has_new_head=has_new_head)
+        self.optimizer, self._rate_shares = _optimizer(student, has_new_head=has_new_head)
 
         is_coarser = len(classes) < len(model.classes) and is_binary(classes)
-        refine = _refiner(self.model) if is_coarser else None
-
-        def load(dataset: Dataset) -> Pool:
-            sized = dataclasses.replace(recipe, working_pixels=model.working_pixels)
-            pool = Pool(dataset, model.classes, sized, refine)
-            self.data_checksum ^= pool.checksum
-            return pool
-
-        first, *others = self.datasets
-        if others:
-            self._sampler = flood_mix(data, load)
-        else:
-            pool, taught = load(first), [] if is_collection(data) else taught_datasets(data)
-            if classes.water_ids and not pool.has_water:
-                raise InputError(
-                    f"no training mask of {first.name} shows water, so the model would learn to "
-                    "call all dry: add some that do, or check how docs/datasets.md reads masks"
-                )
-            self._sampler = one_dataset(pool, list(map(load, taught)))
+        self._sampler = self._load(data, out, teacher, keeps_classes=is_coarser)
         for dataset in self.datasets if recipe.score_every else []:
             if dataset.place is None or dataset.split("val"):
                 dataset.check("val")
         self.resume()
         if not team.agrees_on(self.step):
             raise InputError(f"the machines differ in {out}: copy the first one's to the others")
-        self._network, self.curves = team.sharing(network), Curves(out, self.step)
+        self._network, self.curves = team.sharing(student), Curves(out, self.step)
         if not self.step:
             self._note()
+
+    def _load(
+        self, data: Path, out: Path, teacher: TeacherOutputs, *, keeps_classes: bool
+    ) -> Sampler:
+        """Water masks say nothing of roads and buildings, which a model would then forget.
+
+        So with `keeps_classes`, its own class is the label wherever it is on the labelled side.
+        """
+        model, spool = self.model, Spool(out)
+        recipe = dataclasses.replace(self.recipe, working_pixels=model.working_pixels)
+        segmenter = self.segmenter() if keeps_classes else None
+        segment = (lambda image: segmenter.segment(image).mask) if segmenter else None
+        parts = training_parts(data, recipe.dataset)
+        pools = [
+            Pool(part, model.classes, recipe, spool=spool, teacher=teacher, segment=segment)
+            for part in parts
+        ]
+        for pool in pools:
+            self.data_checksum ^= pool.checksum
+        if self.datasets[0].classes.water_ids and not pools[0].has_water:
+            raise InputError(
+                f"no training mask of {parts[0].dataset.name} shows water, so the model would learn "
+                "to call all dry: add some that do, or check how docs/datasets.md reads masks"
+            )
+        return Sampler(pools, model.classes)
 
     def _new_model(self, classes: ClassTable) -> Model:
         recipe = self.recipe
@@ -131,7 +150,9 @@ class Trainer(ResumableTraining):
         size = max(2, round(recipe.batch_size * (recipe.crop_px / side) ** 2))
         rng = np.random.default_rng([recipe.seed, self.step, team.rank])
         first = (self.step * team.size + team.rank) * size
-        images, labels = self._sampler.batch(rng, first, size, side, favour_water=settling)
+        images, labels, features = self._sampler.batch(
+            rng, first, size, side, favour_water=settling
+        )
         down, along = rng.integers(_MOST_SHIFT_CELLS, size=2).tolist()
         twins = rng.permutation(size)[: max(1, recipe.shifted_crops * size // recipe.batch_size)]
         if recipe.shifted_crops:
@@ -144,11 +165,14 @@ class Trainer(ResumableTraining):
         targets = torch.from_numpy(labels[:, centres, centres]).to(team.device)
         torch.manual_seed(int(rng.integers(2**31)))
         with torch.autocast(team.device.type, torch.bfloat16, enabled=recipe.mixed_precision):
-            logits = self._network(inputs)
+            logits, own_features = self._network(inputs)
         weight = 1.5 if settling else 1.0
         loss = segmentation_loss(logits, targets, self.model.classes, water_weight=weight)
         if recipe.shifted_crops:
             loss += _SHIFT_WEIGHT * shift_loss(logits[twins], logits[size:], (down, along))
+        if own_features is not None:
+            teachers = torch.from_numpy(features).permute(0, 3, 1, 2).to(team.device)
+            loss += recipe.feature_weight * feature_loss(own_features[:size], teachers)
         return loss
 
     def advance(self) -> float:
@@ -194,30 +218,16 @@ def _is_head(name: str) -> bool:
     return name.startswith("head.")
 
 
-def _optimizer(network: nn.Module, *, has_new_head: bool) -> tuple[torch.optim.AdamW, list[float]]:
+def _optimizer(student: Student, *, has_new_head: bool) -> tuple[torch.optim.AdamW, list[float]]:
     """And each group's share of the learning rate."""
     groups: dict[float, list[Tensor]] = {}
-    for name, parameter in network.named_parameters():
+    for path, parameter in student.named_parameters():
+        name = path.removeprefix("network.")
         share = _NEW_HEAD_RATE_TIMES if has_new_head and _is_head(name) else 1.0
         share = _ENCODER_RATE_SHARE if name.startswith("encoder.") else share
         groups.setdefault(share, []).append(parameter)
     options = [{"params": parameters} for parameters in groups.values()]
     return torch.optim.AdamW(options, weight_decay=0.02, fused=True), list(groups)
-
-
-def _refiner(start: Model) -> Refine:
-    """Water masks say nothing of roads and buildings, which the model would then forget.
-
-    So wherever it is on the labelled side of the waterline, its own class becomes the label.
-    """
-    segmenter = Segmenter(SegmenterSettings(reuse="off"), model=start, needs_water=False)
-    sides = relabelling(start.classes, WATER_OR_LAND)
-
-    def refine(image: Image, label: Mask) -> Mask:
-        mask = segmenter.segment(image).mask
-        return np.where(sides[mask] == label, mask, label)
-
-    return refine
 
 
 def _shifted(pictures: Image, down: int, along: int) -> Image:

@@ -1,0 +1,113 @@
+"""Which datasets a run trains on, and each one's share of the crops."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable
+from floodscout_core.frame import Image, Mask
+from ttr_segmentation.training.datasets import (
+    DRY,
+    DRY_TILES,
+    HARVEY,
+    NADIR,
+    OBLIQUE,
+    RIVERS,
+    ROADS,
+    has,
+    is_collection,
+    open_datasets,
+    published,
+)
+from ttr_segmentation.training.folders import taught_datasets
+from ttr_segmentation.training.labelled import Dataset
+from ttr_segmentation.training.legends import ANY_WATER, relabelling
+from ttr_segmentation.training.places import read_places
+
+_SHARES = {NADIR: 0.26, OBLIQUE: 0.23, RIVERS: 0.08, ROADS: 0.07, HARVEY: 0.03}
+_DRY_SHARE, _TAUGHT_SHARE, _OWN_TAUGHT_SHARE = 0.19, 0.14, 0.5
+_CORRECTIONS = {
+    NADIR: {0: UNKNOWN},  # its background is what was not labelled, whole lakes included
+    RIVERS: {ANY_WATER: FLOODNET.names.index("water")},  # and no flooded road
+}
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    dataset: Dataset
+    share: float
+    """Of the crops, relative to the other parts' shares."""
+    corrections: dict[int, int] = field(default_factory=dict)
+    """Labels, in FloodNet's classes, that stand for others."""
+    has_gaps: bool = False
+    """Its unknown pixels were only left unlabelled, so a teacher may fill them in."""
+
+    def pictures(self, classes: ClassTable, most: int) -> Iterator[tuple[Image, Mask]]:
+        """The training split, labelled in `classes` and thinned evenly to `most` pictures."""
+        table = relabelling(self.dataset.classes, classes)
+        for label, meant in self.corrections.items():
+            table[label] = relabelling(FLOODNET, classes)[meant]
+        items = self.dataset.items("train")
+        kept = itertools.cycle([True] + [False] * (math.ceil(_count(self.dataset) / most) - 1))
+        for item in tqdm(items, self.dataset.name, leave=False):
+            if any(wanted := [next(kept) for _ in range(len(item))]):
+                for shot in itertools.compress(item.play(), wanted):
+                    assert shot.label is not None
+                    yield shot.image, table[shot.label]
+
+
+def labelled_parts(root: Path, name: str = "mixed") -> list[Part]:
+    """The datasets that people labelled. `name` is as for `open_datasets`."""
+    if not is_collection(root):
+        return [Part(dataset=dataset, share=1) for dataset in open_datasets(root)]
+    if name != "mixed":
+        return [_published(root, name, 1)]
+    dry = [published(root, each) for each in (DRY, DRY_TILES) if has(root, each)]
+    dry += [place.dataset() for place in read_places(root) if place.split == "train" and place.dry]
+    sets = [_published(root, each, share) for each, share in _SHARES.items() if has(root, each)]
+    return sets + _sharing(_DRY_SHARE, dry)
+
+
+def taught_share(root: Path, name: str = "mixed") -> float:
+    """For all the model-labelled photos together."""
+    return _TAUGHT_SHARE * (name == "mixed") if is_collection(root) else _OWN_TAUGHT_SHARE
+
+
+def training_parts(root: Path, name: str = "mixed") -> list[Part]:
+    """The labelled parts, and after them those that `teach` wrote into the data."""
+    share = taught_share(root, name)
+    return labelled_parts(root, name) + _sharing(share, taught_datasets(root) if share else [])
+
+
+def deal(shares: Sequence[float], first: int, count: int) -> list[int]:
+    """The part of each crop from the one numbered `first`. Even a few keep close to the shares."""
+    places = np.arange(first, first + count) * _GOLDEN_RATIO % 1 * sum(shares)
+    return np.searchsorted(np.cumsum(shares)[:-1], places, "right").tolist()
+
+
+def _published(root: Path, name: str, share: float) -> Part:
+    return Part(
+        dataset=published(root, name),
+        share=share,
+        corrections=_CORRECTIONS.get(name, {}),
+        has_gaps=name in (NADIR, ROADS, HARVEY),
+    )
+
+
+def _sharing(share: float, datasets: Sequence[Dataset]) -> list[Part]:
+    """By the root of their sizes, since a new place teaches more than a new photo of one."""
+    weights = [math.sqrt(_count(dataset)) for dataset in datasets]
+    return [
+        Part(dataset=dataset, share=share * weight / sum(weights))
+        for dataset, weight in zip(datasets, weights, strict=True)
+    ]
+
+
+def _count(dataset: Dataset) -> int:
+    return sum(map(len, dataset.items("train")))
