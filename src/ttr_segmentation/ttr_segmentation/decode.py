@@ -23,12 +23,13 @@ class Decoder:
     """A pixel is water when the water classes together are likelier than all the others.
 
     A plain argmax would call it grass at 40% grass, 30% water and 30% flooded road.
-    Ground whose chance of being dry is under `dry_chance` is `UNSURE`.
+    Ground whose chance of being dry is under `dry_chance` is `UNSURE`, and so is water whose
+    chance is under `water_chance`.
     """
 
-    def __init__(self, classes: ClassTable, dry_chance: float) -> None:
+    def __init__(self, classes: ClassTable, dry_chance: float, water_chance: float = 0.5) -> None:
         self.is_water = classes.is_water(np.arange(256, dtype=np.uint8)).astype(np.intp)
-        self._least_lead = math.log((1 - dry_chance) / dry_chance)
+        self._doubt = _log_odds(1 - dry_chance), _log_odds(water_chance)
 
     def picture(self, logits: Scores) -> tuple[Mask, Scores]:
         """(h, w, classes) to ids (4h, 4w), and each cell's lead of water over land in logits."""
@@ -41,16 +42,21 @@ class Decoder:
         return ids, leads[:, 1:-1, 1:-1]
 
     def _decode(self, logits: Scores, *, halo: int) -> tuple[Mask, Scores]:
-        ids, leads = _decode(np.ascontiguousarray(logits), self.is_water, self._least_lead, halo)
-        _mark_unsure(ids, leads, self.is_water, self._least_lead, halo)
+        ids, leads = _decode(np.ascontiguousarray(logits), self.is_water, self._doubt, halo)
+        _mark_unsure(ids, leads, self.is_water, self._doubt, halo)
         return ids, leads
+
+
+def _log_odds(chance: float) -> float:
+    return math.log(chance / (1 - chance))
 
 
 @compiling.kernel
 def _mark_unsure(
-    ids: Mask, leads: Scores, sides: NDArray[np.intp], least_lead: float, halo: int
+    ids: Mask, leads: Scores, sides: NDArray[np.intp], doubt: tuple[float, float], halo: int
 ) -> None:
-    """It goes by the squares between four cells."""
+    """It goes by the squares between four cells. Leads within `doubt` are not sure."""
+    least_lead, most_lead = doubt
     count, rows, columns = leads.shape
     for tile in range(count):
         for y in range(halo - 1, rows - halo):
@@ -58,19 +64,22 @@ def _mark_unsure(
             top = (y - halo) * OUTPUT_STRIDE + _HALF
             for x in range(halo - 1, columns - halo):
                 left, right = max(x, 0), min(x + 1, columns - 1)
-                if not least_lead < above[left] <= _MOST_SLOPE:
+                if not min(least_lead, -_MOST_SLOPE) < above[left] <= max(most_lead, _MOST_SLOPE):
                     continue
                 corners = above[left], above[right], below[left], below[right]
-                if max(least_lead, max(corners) - _MOST_SLOPE) < min(corners) <= 0:
-                    start = (x - halo) * OUTPUT_STRIDE + _HALF
-                    for line in ids[tile, max(top, 0) : top + OUTPUT_STRIDE]:
-                        for at in range(max(start, 0), min(start + OUTPUT_STRIDE, len(line))):
-                            line[at] = line[at] if sides[line[at]] else UNSURE
+                low, high = min(corners), max(corners)
+                if high - low >= _MOST_SLOPE:
+                    continue
+                is_unsure = least_lead < low <= 0, 0 < high < most_lead
+                start = (x - halo) * OUTPUT_STRIDE + _HALF
+                for line in ids[tile, max(top, 0) : top + OUTPUT_STRIDE]:
+                    for at in range(max(start, 0), min(start + OUTPUT_STRIDE, len(line))):
+                        line[at] = UNSURE if is_unsure[sides[line[at]]] else line[at]
 
 
 @compiling.kernel
 def _decode(
-    logits: Scores, sides: NDArray[np.intp], least_lead: float, halo: int
+    logits: Scores, sides: NDArray[np.intp], doubt: tuple[float, float], halo: int
 ) -> tuple[Mask, Scores]:
     """Bilinear upsampling and argmax, computed only between cells whose classes differ.
 
@@ -83,7 +92,7 @@ def _decode(
     best, tops = np.empty((rows, columns), np.uint8), np.empty((rows, columns, 2), np.float32)
     bonuses = np.empty((rows, columns, 2), np.float32)
     corners, rivals = np.empty((classes, 4), np.float32), np.empty(classes, np.intp)
-    most_bonus = math.log(classes) - least_lead
+    most_bonus = math.log(classes) + max(-doubt[0], doubt[1])
 
     for tile in range(count):
 

@@ -87,6 +87,8 @@ class Model:
     working_pixels: int
     """Frames are scaled down to about this many pixels."""
     training: dict[str, object]
+    water_chance: float = 0.5
+    """Water that is less likely than this is unknown."""
 
     @property
     def architecture(self) -> str:

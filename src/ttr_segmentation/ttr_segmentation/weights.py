@@ -63,6 +63,7 @@ def save_model(model: Model, path: Path) -> None:
         "encoder": model.encoder,
         "classes": model.classes.to_json(),
         "working_pixels": str(model.working_pixels),
+        "water_chance": str(model.water_chance),
         "training": json.dumps(model.training),
     }
     write_whole(path, safetensors.torch.save(stored_tensors(model.network), metadata))
@@ -89,6 +90,8 @@ def _build(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> Model:
     working_pixels = int(metadata["working_pixels"])
     if not MIN_WORKING_PIXELS <= working_pixels <= MAX_WORKING_PIXELS:
         raise ValueError(f"a working size of {working_pixels} pixels")
+    if not 0.5 <= (water_chance := float(metadata.get("water_chance", 0.5))) < 1:
+        raise ValueError(f"a water_chance of {water_chance}")
     architecture = ARCHITECTURES[metadata.get("architecture", "pyramid")]
     network = architecture(metadata["encoder"], len(classes))
     fill(network, tensors, metadata["encoder"])
@@ -98,4 +101,5 @@ def _build(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> Model:
         classes=classes,
         working_pixels=working_pixels,
         training=dict(json.loads(metadata["training"])),
+        water_chance=water_chance,
     )

@@ -14,8 +14,8 @@ def segmentation_loss(
     """Cross-entropy on the sum of the classes that each label allows, plus two Dice terms.
 
     Logits are (N, classes, H, W) and labels (N, H, W). Dice on the fully labelled pixels keeps
-    rare classes alive; Dice on water as a whole is the product's own measure. Water that
-    is taken for open dry ground costs more than water taken for cover, which the map leaves unknown.
+    rare classes alive; Dice on water as a whole is the product's own measure. Water
+    taken for open dry ground costs more than water taken for cover, which the map leaves unknown.
     """
     count = len(classes)
     allowed = torch.zeros(UNKNOWN + 1, count, device=logits.device)

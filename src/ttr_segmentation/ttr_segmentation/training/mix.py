@@ -1,6 +1,5 @@
 """Which datasets a run trains on, and each one's share of the crops."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ from ttr_segmentation.training.datasets import (
     published,
 )
 from ttr_segmentation.training.folders import taught_datasets
-from ttr_segmentation.training.labelled import Dataset
+from ttr_segmentation.training.labelled import Dataset, thinned
 from ttr_segmentation.training.legends import ANY_WATER, relabelling
 from ttr_segmentation.training.places import read_places
 
@@ -53,13 +52,11 @@ class Part:
         table = relabelling(self.dataset.classes, classes)
         for label, meant in self.corrections.items():
             table[label] = relabelling(FLOODNET, classes)[meant]
-        items = self.dataset.items("train")
-        kept = itertools.cycle([True] + [False] * (math.ceil(_count(self.dataset) / most) - 1))
+        items = thinned(self.dataset.items("train"), most)
         for item in tqdm(items, self.dataset.name, leave=False):
-            if any(wanted := [next(kept) for _ in range(len(item))]):
-                for shot in itertools.compress(item.play(), wanted):
-                    assert shot.label is not None
-                    yield shot.image, table[shot.label]
+            for shot in item.play():
+                assert shot.label is not None
+                yield shot.image, table[shot.label]
 
 
 def labelled_parts(root: Path, name: str = "mixed") -> list[Part]:

@@ -52,7 +52,7 @@ class Recipe(Settings):
     )
     feature_weight: float = option(
         0.0,
-        "The weight of the loss by which a pyramid's encoder learns the features that teach stored.",
+        "Of the loss by which a pyramid's encoder learns the features that teach stored.",
         bounds=(0.0, 100.0),
     )
     frozen_stem: bool = option(

@@ -1,4 +1,4 @@
-"""Changes to what a crop shows, so that neither context, colour nor smoothness alone means water."""
+"""Changes to what a crop shows, so that context, colour or smoothness alone never means water."""
 
 import colorsys
 from collections.abc import Sequence

@@ -104,10 +104,10 @@ class Trainer(ResumableTraining):
         ]
         for pool in pools:
             self.data_checksum ^= pool.checksum
-        if self.datasets[0].classes.water_ids and not pools[0].has_water:
+        if self.datasets[0].classes.water_ids and not any(pool.has_water for pool in pools):
             raise InputError(
-                f"no training mask of {parts[0].dataset.name} shows water, so the model would learn "
-                "to call all dry: add some that do, or check how docs/datasets.md reads masks"
+                f"no training mask of {parts[0].dataset.name} shows water, so the model would "
+                "learn to call all dry: add some that do, or check how docs/datasets.md reads masks"
             )
         return Sampler(pools, model.classes)
 
