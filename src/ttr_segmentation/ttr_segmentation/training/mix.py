@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from ttr_segmentation.training.datasets import (
     published,
 )
 from ttr_segmentation.training.folders import taught_datasets
-from ttr_segmentation.training.labelled import Dataset, thinned
+from ttr_segmentation.training.labelled import Dataset, Labelled, thinned
 from ttr_segmentation.training.legends import ANY_WATER, relabelling
 from ttr_segmentation.training.places import read_places
 
@@ -34,6 +34,8 @@ _CORRECTIONS = {
     NADIR: {0: UNKNOWN},  # its background is what was not labelled, whole lakes included
     RIVERS: {ANY_WATER: FLOODNET.names.index("water")},  # and no flooded road
 }
+_MISLABELLED = {NADIR: {"7749", "7751", "7752", "7754", "7764", "7774", "8475"}}
+"""Training photos in which lawn or woods are labelled as water."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
@@ -89,8 +91,13 @@ def deal(shares: Sequence[float], first: int, count: int) -> list[int]:
 
 
 def _published(root: Path, name: str, share: float) -> Part:
+    whole, wrong = published(root, name), _MISLABELLED.get(name, set())
+
+    def split(part: str) -> list[Labelled]:
+        return [item for item in whole.split(part) if item.name not in wrong]
+
     return Part(
-        dataset=published(root, name),
+        dataset=replace(whole, split=split),
         share=share,
         corrections=_CORRECTIONS.get(name, {}),
         has_gaps=name in (NADIR, ROADS, HARVEY),
