@@ -24,12 +24,12 @@ class Decoder:
 
     A plain argmax would call it grass at 40% grass, 30% water and 30% flooded road.
     Ground whose chance of being dry is under `dry_chance` is `UNSURE`, and so is water whose
-    chance is under `water_chance`.
+    chance is under both that and `water_chance`.
     """
 
     def __init__(self, classes: ClassTable, dry_chance: float, water_chance: float = 0.5) -> None:
         self.is_water = classes.is_water(np.arange(256, dtype=np.uint8)).astype(np.intp)
-        self._doubt = _log_odds(1 - dry_chance), _log_odds(water_chance)
+        self._doubt = _log_odds(1 - dry_chance), _log_odds(min(water_chance, dry_chance))
 
     def picture(self, logits: Scores) -> tuple[Mask, Scores]:
         """(h, w, classes) to ids (4h, 4w), and each cell's lead of water over land in logits."""

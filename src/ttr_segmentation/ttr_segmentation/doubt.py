@@ -24,7 +24,8 @@ class MultiDecoder:
 
     def __init__(self, segmenter: Segmenter, settings: Iterable[SegmenterSettings]) -> None:
         self._model, self._engine = segmenter.model, dense_engine(segmenter.program)
-        self._decoders = [Decoder(segmenter.classes, each.dry_chance) for each in settings]
+        classes, water_chance = segmenter.classes, segmenter.model.water_chance
+        self._decoders = [Decoder(classes, each.dry_chance, water_chance) for each in settings]
 
     def masks(self, image: Image) -> list[Mask]:
         """For RGB (H, W, 3), at its size."""

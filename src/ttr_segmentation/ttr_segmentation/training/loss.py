@@ -4,8 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from floodscout_core.classes import DRY_ROLES, UNKNOWN, ClassTable
+from floodscout_core.classes import DRY_ROLES, UNKNOWN, ClassTable, Role
 from ttr_segmentation.training.legends import ANY_LAND, ANY_WATER
+
+_GAP_WEIGHT = 3.0
 
 
 def segmentation_loss(
@@ -24,13 +26,14 @@ def segmentation_loss(
     allowed[ANY_LAND] = 1 - allowed[ANY_WATER]
 
     known = labels != UNKNOWN
+    weights = 1 + _GAP_WEIGHT * _gaps(labels, classes)[known, None]
     labels = labels[known].long()
     probability = functional.softmax(logits.permute(0, 2, 3, 1)[known].float(), dim=1)
     target = allowed[labels]
     water = allowed[ANY_WATER, :, None]
     is_water = (target @ water).clamp(max=1)
     surprise = -((probability * target).sum(1, keepdim=True) + 1e-8).log()
-    entropy = (surprise * (1 + (water_weight - 1) * is_water)).sum() / max(1, len(labels))
+    entropy = (surprise * weights * (1 + (water_weight - 1) * is_water)).sum() / max(1, len(labels))
     dry = probability[:, classes.ids(*DRY_ROLES)].sum(1, keepdim=True)
     danger = -(is_water * (1 + 1e-4 - dry).log()).sum() / max(1, len(labels))
 
@@ -41,6 +44,20 @@ def segmentation_loss(
         + _dice(probability[full], target[full])
         + 0.5 * _dice(probability @ water, is_water)
     )
+
+
+def _gaps(labels: Tensor, classes: ClassTable) -> Tensor:
+    """Where up to two cells part two pieces of one class of cover, such as two roofs.
+
+    They are few, and a network that fills them in makes one building of a street.
+    """
+    gaps = torch.zeros_like(labels, dtype=torch.bool)
+    for index in classes.ids(Role.COVER, Role.FLOODED_BUILDING):
+        own = labels == index
+        for axis in (1, 2):
+            near = [[own.roll(way * cells, axis) for cells in (1, 2)] for way in (1, -1)]
+            gaps |= ~own & (near[0][0] & (near[1][0] | near[1][1]) | near[0][1] & near[1][0])
+    return gaps
 
 
 def shift_loss(logits: Tensor, shifted: Tensor, cells: tuple[int, int]) -> Tensor:
