@@ -11,6 +11,8 @@ from scenes import ground, iou, is_blue, report, with_ponds, write_photo
 from ttr_segmentation.training.curves import Curves
 from ttr_segmentation.training.datasets import open_datasets
 from ttr_segmentation.training.legends import ANY_WATER
+from ttr_segmentation.training.recipe import TUNING, Recipe
+from ttr_segmentation.training.trainer import Trainer
 from ttr_segmentation.weights import load_model
 
 
@@ -78,18 +80,36 @@ def test_other_masks_do_not_resume_a_run_and_dry_ones_do_not_start_one(mine, tmp
         assert cause in capsys.readouterr().err
 
 
-def test_a_teacher_labels_photos_for_training(mine, tmp_path, capsys):
+def test_a_teacher_labels_photos_and_its_student_learns_its_features(mine, tmp_path, capsys):
     for path in mine.glob("*/[4-9].png"):
         path.unlink()
     image, water = red_river(50)
     write_photo(tmp_path / "more/a.png", image)
-    (tmp_path / "points.csv").write_text("file,x,y,label\na,500,5,land\n")
-    command = f"teach {tmp_path}/more --data {mine} --out {tmp_path}/taught"
-    assert main([*command.split(), "--points", str(tmp_path / "points.csv")]) == 2
-    assert "line 2: x 500, y 5 is outside" in capsys.readouterr().err
-    assert main([*command.split(), "--teacher", "facebook/dinov2-small"]) == 0
-    (photo,) = open_datasets(tmp_path / "taught/more")[0].items("train")
+    points = tmp_path / "points.csv"
+    command = f"teach {tmp_path}/more --data {mine} --teacher facebook/dinov2-small".split()
+    for row, cause in (
+        ("a,500,5,land", "line 2: x 500, y 5 is outside"),
+        ("3,5,5,land", "0 training photos are '3'"),  # it is in val
+        ("a,5,5,roof", "the label is 'roof'"),
+    ):
+        points.write_text(f"file,x,y,label\n{row}\n")
+        assert main([*command, "--points", str(points)]) == 2
+        assert cause in capsys.readouterr().err
+    distil = f"tune --data {mine} --out {tmp_path}/run --feature-weight 3 --crop-px 64".split()
+    assert main(distil) == 2 and "run teach first" in capsys.readouterr().err
+
+    assert main(command) == 0
+    (photo,) = open_datasets(mine / "taught/more")[0].items("train")
     assert iou(photo.read()[1] == ANY_WATER, water) > 0.7
-    (tmp_path / "points.csv").write_text("file,x,y,label\na,5,5,land\n")
-    assert main([*command.split(), "--points", str(tmp_path / "points.csv")]) == 2
+    teacher = Segmenter(SegmenterSettings(model=str(mine / "taught/teacher.safetensors")))
+    assert iou(teacher.classes.is_water(teacher.segment(image).mask), water) > 0.7
+    assert (mine / "taught/teacher.safetensors").stat().st_size < 3e6
+    points.write_text("file,x,y,label\na,5,5,land\n")
+    assert main([*command, "--points", str(points)]) == 2
     assert "labelled from other points" in capsys.readouterr().err
+
+    losses = []
+    for weight in (0.0, 3.0):
+        recipe = Recipe(**TUNING | {"score_every": 0}, crop_px=64, feature_weight=weight)
+        losses.append(Trainer(mine, tmp_path / str(weight), recipe).advance())
+    assert losses[1] - losses[0] == pytest.approx(3, abs=0.6)  # a new head is at right angles

@@ -105,8 +105,8 @@ def _published(root: Path, name: str, share: float) -> Part:
 
 
 def _sharing(share: float, datasets: Sequence[Dataset]) -> list[Part]:
-    """By the root of their sizes, since a new place teaches more than a new photo of one."""
-    weights = [math.sqrt(_count(dataset)) for dataset in datasets]
+    """By less than their sizes, since a new place teaches more than a new photo of one."""
+    weights = [_count(dataset) ** (2 / 3) for dataset in datasets]
     return [
         Part(dataset=dataset, share=share * weight / sum(weights))
         for dataset, weight in zip(datasets, weights, strict=True)
