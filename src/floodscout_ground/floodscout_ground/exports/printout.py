@@ -58,7 +58,13 @@ def write_printout(
     figure.text(_MAP_AT[0], 0.9, f"Seen {summary['seen']}", size=10)
     footer = f"{CAUTION}\nWGS 84; north is up." + (f" {CREDIT}." if roads else "")
     figure.text(_MAP_AT[0], 0.025, footer, size=8)
-    figure.legend(handles=_keys(bool(roads)), loc=(_TEXT_X, 0.7), frameon=False, fontsize=8.5)
+    figure.legend(
+        handles=_keys(bool(roads)),
+        loc=(_TEXT_X, 0.7),
+        frameon=False,
+        fontsize=8.5,
+        labelspacing=0.3,
+    )
     areas = [
         f"Water: {summary['flooded_area_ha']:,.2f} ha. Seen dry: {summary['dry_area_ha']:,.2f} ha.",
         f"Unknown on this sheet: {unknown_ha:,.2f} of {area_ha:,.2f} ha.",
