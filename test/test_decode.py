@@ -7,13 +7,14 @@ from torch.nn import functional
 
 from floodscout_core.classes import FLOODNET
 from ttr_segmentation.decode import UNSURE, Decoder
+from ttr_segmentation.network import Calibration
 
 
-def decided(probabilities, dry_chance=0.5):
+def decided(probabilities, dry_chance=0.5, calibration=None):
     logits = np.full((2, 2, 10), -30.0, np.float32)
     for index, probability in probabilities.items():
         logits[..., index] = np.log(probability)
-    return np.unique(Decoder(FLOODNET, dry_chance).picture(logits)[0]).tolist()
+    return np.unique(Decoder(FLOODNET, dry_chance, calibration).picture(logits)[0]).tolist()
 
 
 def test_the_water_classes_count_together():
@@ -55,3 +56,30 @@ def test_it_equals_bilinear_upsampling_and_argmax(seed, height, width):
     assert ((leads > 0) == FLOODNET.is_water(scores[0].argmax(0).numpy().astype(np.uint8))).all()
     around = np.pad(cells, ((1, 1), (1, 1), (0, 0)), "edge")
     assert (decoder.tiles(around[None])[0] == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("chances", "dry_chance", "expected"),
+    [
+        ({9: 0.85, 5: 0.15}, 0.7, UNSURE),
+        ({4: 0.85, 5: 0.15}, 0.7, UNSURE),
+        ({6: 0.85, 5: 0.15}, 0.7, 6),  # a tree claims no dry ground
+        ({9: 0.94, 5: 0.06}, 0.7, 9),  # 0.7 to 0.3, cubed, is 0.927 to 0.073
+        ({9: 0.2, 5: 0.8}, 0.7, UNSURE),
+        ({9: 0.14, 5: 0.86}, 0.7, 5),  # and squared, 0.845 to 0.155
+        ({9: 0.55, 5: 0.45}, 0.5, 9),
+        ({9: 0.45, 5: 0.55}, 0.5, 5),
+    ],
+)
+def test_a_calibrated_model_needs_a_wider_lead(chances, dry_chance, expected):
+    assert decided(chances, dry_chance, Calibration(dry=3, water=2)) == [expected]
+    assert decided(chances, dry_chance) == [max(chances, key=chances.get)]
+
+
+def test_a_calibrated_model_leaves_the_bank_of_a_sharp_shore_unknown_in_tiles_too():
+    logits = np.full((4, 8, 10), -30, np.float32)
+    logits[..., 9], logits[..., 5] = 0, np.arange(8) * 2.0 - 7
+    decoder = Decoder(FLOODNET, 0.7, Calibration(dry=3, water=2))
+    ids = decoder.picture(logits)[0]
+    assert ids[0].tolist() == [9] * 11 + [UNSURE] * 5 + [5] * 16
+    assert (decoder.tiles(logits[None])[0][0] == ids[4:-4, 4:-4]).all()

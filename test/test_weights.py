@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from floodscout import InputError
 from floodscout_core.classes import FLOODNET
+from ttr_segmentation.network import Calibration
 from ttr_segmentation.weights import SHIPPED, load_model, save_model
 
 DEFAULT = SHIPPED / "default.safetensors"
@@ -46,6 +47,8 @@ def test_saving_and_loading_changes_nothing(default_model, tmp_path):
         ({"encoder": "resnet18"}, "do not fit resnet18"),
         ({"encoder": "hf-hub:someone/model"}, "timm has no encoder"),
         ({"classes": "[]"}, "needs land"),
+        ({"calibration": '{"dry": NaN}'}, "calibration outside"),
+        ({"architecture": "dinov2", "encoder": "someone/model"}, "is not one of"),
         ({"working_pixels": "0"}, "working size"),
         ({"tensors": {"head.bias": torch.full((10,), torch.nan)}}, "not finite"),
     ],
@@ -64,10 +67,17 @@ def test_pickles_and_cut_files_are_refused(tmp_path):
 
 
 @given(
-    st.sampled_from(["encoder", "classes", "working_pixels", "training"]),
+    st.sampled_from(["encoder", "classes", "working_pixels", "training", "calibration"]),
     st.text(max_size=8)
     | st.sampled_from(["null", "[1]", "[{}]", "1e999", '[{"color_rgb": [1e999]}]', "[" * 9999]),
 )
 def test_any_metadata_loads_or_gets_a_message(tmp_path, key, text):
     with contextlib.suppress(InputError):
         assert load_model(rewritten(tmp_path / "fuzzed", **{key: text})).classes == FLOODNET
+
+
+def test_weights_that_were_never_calibrated_leave_no_more_unknown(tmp_path):
+    with safetensors.safe_open(DEFAULT, "pt") as file:
+        metadata = {key: text for key, text in file.metadata().items() if key != "calibration"}
+    safetensors.torch.save_file(safetensors.torch.load_file(DEFAULT), tmp_path / "old", metadata)
+    assert load_model(tmp_path / "old").calibration == Calibration(dry=0, water=0)

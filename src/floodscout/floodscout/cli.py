@@ -11,6 +11,7 @@ from typing import NoReturn
 from floodscout.commands import (
     ask,
     bench,
+    calibrate,
     convert,
     demo,
     doctor,
@@ -57,6 +58,7 @@ _COMMANDS = {
     "label": label,
     "teach": teach,
     "train-task": train_task,
+    "calibrate": calibrate,
     "eval": evaluate,
     "export": export,
     "lineup": lineup,

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core import compiling
-from floodscout_core.classes import ClassTable
+from floodscout_core.classes import DRY_ROLES, ClassTable
 from floodscout_core.frame import Mask
-from ttr_segmentation.network import OUTPUT_STRIDE
+from ttr_segmentation.network import OUTPUT_STRIDE, Calibration
 
 Scores = NDArray[np.float32]
 UNSURE = 254
@@ -23,13 +23,19 @@ class Decoder:
     """A pixel is water when the water classes together are likelier than all the others.
 
     A plain argmax would call it grass at 40% grass, 30% water and 30% flooded road.
-    Ground whose chance of being dry is under `dry_chance` is `UNSURE`, and so is water whose
-    chance is under both that and `water_chance`.
+    Ground whose chance of being dry is under `dry_chance` is `UNSURE`, and so is open ground or
+    water that lacks the lead which `calibration` asks of it.
     """
 
-    def __init__(self, classes: ClassTable, dry_chance: float, water_chance: float = 0.5) -> None:
-        self.is_water = classes.is_water(np.arange(256, dtype=np.uint8)).astype(np.intp)
-        self._doubt = _log_odds(1 - dry_chance), _log_odds(min(water_chance, dry_chance))
+    def __init__(
+        self, classes: ClassTable, dry_chance: float, calibration: Calibration | None = None
+    ) -> None:
+        ids = np.arange(256, dtype=np.uint8)
+        self.is_water = classes.is_water(ids).astype(np.intp)
+        self._is_open_ground = classes.has_role(ids, *DRY_ROLES)
+        lead, scales = math.log(dry_chance / (1 - dry_chance)), calibration or Calibration()
+        self._land_lead, self._dry_lead = -lead, -lead * scales.dry
+        self._water_lead = lead * scales.water
 
     def picture(self, logits: Scores) -> tuple[Mask, Scores]:
         """(h, w, classes) to ids (4h, 4w), and each cell's lead of water over land in logits."""
@@ -42,21 +48,19 @@ class Decoder:
         return ids, leads[:, 1:-1, 1:-1]
 
     def _decode(self, logits: Scores, *, halo: int) -> tuple[Mask, Scores]:
-        ids, leads = _decode(np.ascontiguousarray(logits), self.is_water, self._doubt, halo)
-        _mark_unsure(ids, leads, self.is_water, self._doubt, halo)
+        reach = max(-self._land_lead, -self._dry_lead, self._water_lead)
+        ids, leads = _decode(np.ascontiguousarray(logits), self.is_water, reach, halo)
+        _mark_unsure(ids, leads, self.is_water, self._land_lead, self._water_lead, halo)
+        if self._dry_lead:
+            _mark_unproven(ids, leads, self._is_open_ground, self._dry_lead, halo)
         return ids, leads
-
-
-def _log_odds(chance: float) -> float:
-    return math.log(chance / (1 - chance))
 
 
 @compiling.kernel
 def _mark_unsure(
-    ids: Mask, leads: Scores, sides: NDArray[np.intp], doubt: tuple[float, float], halo: int
+    ids: Mask, leads: Scores, sides: NDArray[np.intp], least: float, most: float, halo: int
 ) -> None:
-    """It goes by the squares between four cells. Leads within `doubt` are not sure."""
-    least_lead, most_lead = doubt
+    """Where the lead is level, and between `least` and `most`. It goes by squares of four cells."""
     count, rows, columns = leads.shape
     for tile in range(count):
         for y in range(halo - 1, rows - halo):
@@ -64,13 +68,13 @@ def _mark_unsure(
             top = (y - halo) * OUTPUT_STRIDE + _HALF
             for x in range(halo - 1, columns - halo):
                 left, right = max(x, 0), min(x + 1, columns - 1)
-                if not min(least_lead, -_MOST_SLOPE) < above[left] <= max(most_lead, _MOST_SLOPE):
+                if not min(least, -_MOST_SLOPE) < above[left] <= max(most, _MOST_SLOPE):
                     continue
                 corners = above[left], above[right], below[left], below[right]
                 low, high = min(corners), max(corners)
-                if high - low >= _MOST_SLOPE:
+                if high - _MOST_SLOPE >= low:
                     continue
-                is_unsure = least_lead < low <= 0, 0 < high < most_lead
+                is_unsure = least < low <= 0, 0 < high < most
                 start = (x - halo) * OUTPUT_STRIDE + _HALF
                 for line in ids[tile, max(top, 0) : top + OUTPUT_STRIDE]:
                     for at in range(max(start, 0), min(start + OUTPUT_STRIDE, len(line))):
@@ -78,12 +82,39 @@ def _mark_unsure(
 
 
 @compiling.kernel
+def _mark_unproven(
+    ids: Mask, leads: Scores, is_open_ground: NDArray[np.bool_], least: float, halo: int
+) -> None:
+    """Open ground wherever water's lead is above `least`, along shores too."""
+    (count, rows, columns), (height, width) = leads.shape, ids.shape[1:]
+    for tile in range(count):
+        for y in range(halo - 1, rows - halo):
+            above, below = leads[tile, max(y, 0)], leads[tile, min(y + 1, rows - 1)]
+            top = (y - halo) * OUTPUT_STRIDE + _HALF
+            for x in range(halo - 1, columns - halo):
+                left, right = max(x, 0), min(x + 1, columns - 1)
+                corners = above[left], above[right], below[left], below[right]
+                if max(corners) <= least or min(corners) > _MOST_SLOPE:
+                    continue
+                start = (x - halo) * OUTPUT_STRIDE + _HALF
+                for row in range(max(0, top), min(height, top + OUTPUT_STRIDE)):
+                    down = (row - top + 0.5) / OUTPUT_STRIDE
+                    first = corners[0] + down * (corners[2] - corners[0])
+                    last = corners[1] + down * (corners[3] - corners[1])
+                    for column in range(max(0, start), min(width, start + OUTPUT_STRIDE)):
+                        lead = first + (column - start + 0.5) / OUTPUT_STRIDE * (last - first)
+                        if lead > least and is_open_ground[ids[tile, row, column]]:
+                            ids[tile, row, column] = UNSURE
+
+
+@compiling.kernel
 def _decode(
-    logits: Scores, sides: NDArray[np.intp], doubt: tuple[float, float], halo: int
+    logits: Scores, sides: NDArray[np.intp], reach: float, halo: int
 ) -> tuple[Mask, Scores]:
     """Bilinear upsampling and argmax, computed only between cells whose classes differ.
 
     A class scores its logit plus a bonus, by which its side's best carries that side's whole odds.
+    Leads are exact up to `reach` either way.
     """
     count, rows, columns, classes = logits.shape
     height, width = (rows - 2 * halo) * OUTPUT_STRIDE, (columns - 2 * halo) * OUTPUT_STRIDE
@@ -92,7 +123,7 @@ def _decode(
     best, tops = np.empty((rows, columns), np.uint8), np.empty((rows, columns, 2), np.float32)
     bonuses = np.empty((rows, columns, 2), np.float32)
     corners, rivals = np.empty((classes, 4), np.float32), np.empty(classes, np.intp)
-    most_bonus = math.log(classes) + max(-doubt[0], doubt[1])
+    most_bonus = math.log(classes) + reach
 
     for tile in range(count):
 

@@ -1,6 +1,5 @@
 """A photo's masks at several degrees of doubt, from one pass of the network."""
 
-import dataclasses
 from collections.abc import Iterable
 
 import cv2
@@ -9,23 +8,28 @@ from floodscout_core.frame import Image, Mask, check_size, size_of
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.segmenter import Segmenter
-from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.unseen import look_at, mark_unseen
 from ttr_segmentation.working_image import shrink, working_size
 
-
-def without_doubt(settings: SegmenterSettings) -> SegmenterSettings:
-    """The settings at which each pixel that can be seen gets its likeliest class."""
-    return dataclasses.replace(settings, dry_chance=0.5)
+NO_DOUBT = 0.5
+"""The `dry_chance` at which each pixel that can be seen gets its likeliest class."""
 
 
 class MultiDecoder:
-    """Gives the masks that `segmenter`'s model would give with each of `settings`."""
+    """Gives the masks that `segmenter`'s model would give through each of `decoders`."""
 
-    def __init__(self, segmenter: Segmenter, settings: Iterable[SegmenterSettings]) -> None:
+    def __init__(self, segmenter: Segmenter, decoders: Iterable[Decoder]) -> None:
         self._model, self._engine = segmenter.model, dense_engine(segmenter.program)
-        classes, water_chance = segmenter.classes, segmenter.model.water_chance
-        self._decoders = [Decoder(classes, each.dry_chance, water_chance) for each in settings]
+        self._decoders = list(decoders)
+
+    @classmethod
+    def at_chances(cls, segmenter: Segmenter, dry_chances: Iterable[float]) -> "MultiDecoder":
+        """For those values of the setting `dry_chance`."""
+        classes, calibration = segmenter.classes, segmenter.model.calibration
+        return cls(segmenter, (Decoder(classes, each, calibration) for each in dry_chances))
+
+    def __len__(self) -> int:
+        return len(self._decoders)
 
     def masks(self, image: Image) -> list[Mask]:
         """For RGB (H, W, 3), at its size."""

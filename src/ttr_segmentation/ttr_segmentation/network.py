@@ -1,6 +1,6 @@
 """The segmentation network: a timm encoder under a small feature-pyramid decoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
@@ -15,6 +15,7 @@ from ttr_segmentation.segformer import SegFormer
 PYRAMID_STRIDES = (32, 16, 8, 4)
 OUTPUT_STRIDE = PYRAMID_STRIDES[-1]
 DECODER_WIDTHS = (96, 96, 64, 32)
+_MOST_SCALE = 20
 
 
 class Merge(nn.Module):
@@ -78,6 +79,23 @@ WHOLE_ONLY = PSPNet, SegFormer, BiSeNetV2, DinoNetwork
 
 
 @dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """The lead that a pixel needs in order to be known, in multiples of `dry_chance`'s log odds.
+
+    A network is surer than it should be of places that it has not seen.
+    """
+
+    dry: float = 0.0
+    """Of land over water, for open dry ground and dry road."""
+    water: float = 0.0
+    """Of water over land."""
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.dry <= _MOST_SCALE and 0 <= self.water <= _MOST_SCALE):
+            raise ValueError(f"a calibration outside 0 to {_MOST_SCALE}")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """A network with all that is needed to run it."""
 
@@ -87,8 +105,7 @@ class Model:
     working_pixels: int
     """Frames are scaled down to about this many pixels."""
     training: dict[str, object]
-    water_chance: float = 0.5
-    """Water that is less likely than this is unknown."""
+    calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def architecture(self) -> str:

@@ -109,7 +109,7 @@ class Segmenter:
         else:
             self.program = WholeProgram(self.model.network, device=device, dtype=dtype)
             self._settings = dataclasses.replace(settings, reuse="off")
-        self._decoder = Decoder(self.classes, settings.dry_chance, self.model.water_chance)
+        self._decoder = Decoder(self.classes, settings.dry_chance, self.model.calibration)
         self._dense = NoReuse(self.program, self._decoder)
         self._strategy: Strategy = self._dense
         self._tracks = track_motion or settings.reuse == "auto"

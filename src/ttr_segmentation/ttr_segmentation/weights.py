@@ -1,6 +1,7 @@
 """Weights files: safetensors, with the architecture, classes and training facts as metadata."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import safetensors
@@ -11,7 +12,7 @@ from floodscout_core.classes import ClassTable
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.files import write_whole
 from ttr_segmentation.decode import UNSURE
-from ttr_segmentation.network import ARCHITECTURES, Model
+from ttr_segmentation.network import ARCHITECTURES, Calibration, Model
 from ttr_segmentation.working_image import MAX_WORKING_PIXELS, MIN_WORKING_PIXELS
 
 FORMAT = "floodscout-weights"
@@ -63,7 +64,7 @@ def save_model(model: Model, path: Path) -> None:
         "encoder": model.encoder,
         "classes": model.classes.to_json(),
         "working_pixels": str(model.working_pixels),
-        "water_chance": str(model.water_chance),
+        "calibration": json.dumps(asdict(model.calibration)),
         "training": json.dumps(model.training),
     }
     write_whole(path, safetensors.torch.save(stored_tensors(model.network), metadata))
@@ -90,8 +91,6 @@ def _build(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> Model:
     working_pixels = int(metadata["working_pixels"])
     if not MIN_WORKING_PIXELS <= working_pixels <= MAX_WORKING_PIXELS:
         raise ValueError(f"a working size of {working_pixels} pixels")
-    if not 0.5 <= (water_chance := float(metadata.get("water_chance", 0.5))) < 1:
-        raise ValueError(f"a water_chance of {water_chance}")
     architecture = ARCHITECTURES[metadata.get("architecture", "pyramid")]
     network = architecture(metadata["encoder"], len(classes))
     fill(network, tensors, metadata["encoder"])
@@ -101,5 +100,5 @@ def _build(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> Model:
         classes=classes,
         working_pixels=working_pixels,
         training=dict(json.loads(metadata["training"])),
-        water_chance=water_chance,
+        calibration=Calibration(**json.loads(metadata.get("calibration", "{}"))),
     )

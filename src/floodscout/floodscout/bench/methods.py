@@ -63,7 +63,7 @@ class Rival:
         warps: bool = False,
     ) -> None:
         self._pixels, self._classes = model.working_pixels, model.classes
-        self._decoder = Decoder(model.classes, SegmenterSettings().dry_chance, model.water_chance)
+        self._decoder = Decoder(model.classes, SegmenterSettings().dry_chance, model.calibration)
         self._runtime, self._share, self._every, self._warps = runtime, share, every, warps
         self.reset()
 

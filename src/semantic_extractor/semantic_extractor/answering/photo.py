@@ -14,7 +14,7 @@ from semantic_extractor.answering.evidence import reassures
 from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import CannotAnswerError, Question
 from semantic_extractor.filters import LEAST_GAP, large_patches
-from ttr_segmentation.doubt import MultiDecoder, without_doubt
+from ttr_segmentation.doubt import NO_DOUBT, MultiDecoder
 from ttr_segmentation.segmenter import Segmenter
 
 if TYPE_CHECKING:
@@ -79,8 +79,8 @@ class PhotoSegmenter:
     """Segments photos for questions, with one pass of the network for each."""
 
     def __init__(self, segmenter: Segmenter) -> None:
-        self._classes, settings = segmenter.classes, segmenter.settings
-        self._decoder = MultiDecoder(segmenter, [settings, without_doubt(settings)])
+        self._classes, chances = segmenter.classes, (segmenter.settings.dry_chance, NO_DOUBT)
+        self._decoder = MultiDecoder.at_chances(segmenter, chances)
 
     def segment(self, image: Image) -> SegmentedPhoto:
         """For RGB (H, W, 3)."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from tqdm import tqdm
@@ -66,22 +65,29 @@ def sweep_doubt(segmenter: Segmenter, datasets: Sequence[Dataset], split: str) -
     if not segmenter.classes.water_ids:
         raise InputError("the model has no water class, and so no doubt: leave out --doubt")
     chances = sorted({*DRY_CHANCES, segmenter.settings.dry_chance})
-    decoder = MultiDecoder(segmenter, [replace(segmenter.settings, dry_chance=c) for c in chances])
-    sets: dict[float, list[ScoredSet]] = {chance: [] for chance in chances}
+    swept = score_decoders(segmenter, MultiDecoder.at_chances(segmenter, chances), datasets, split)
+    return [
+        {"dry_chance": chance} | row
+        for chance, rows in zip(chances, swept, strict=True)
+        for row in rows
+    ]
+
+
+def score_decoders(
+    segmenter: Segmenter, decoder: MultiDecoder, datasets: Sequence[Dataset], split: str
+) -> list[list[Row]]:
+    """The rows of `evaluate` for each of the masks that `decoder` gives, without intervals."""
+    sets: list[list[ScoredSet]] = [[] for _ in range(len(decoder))]
     for dataset, judge, items in _judged(segmenter, datasets, split):
-        tallies = {chance: [Tally(item, judge) for item in items] for chance in chances}
+        tallies = [[Tally(item, judge) for item in items] for _ in sets]
         for index, item in enumerate(tqdm(items, dataset.name)):
             for shot in item.play():
                 assert shot.label is not None
-                for chance, mask in zip(chances, decoder.masks(shot.image), strict=True):
-                    tallies[chance][index].add(shot.label, mask)
-        for chance in chances:
-            sets[chance].append(_scored(dataset, judge, tallies[chance]))
-    return [
-        {"dry_chance": chance} | row
-        for chance in chances
-        for row in score_rows(sets[chance], split, intervals=False)
-    ]
+                for own, mask in zip(tallies, decoder.masks(shot.image), strict=True):
+                    own[index].add(shot.label, mask)
+        for scored, own in zip(sets, tallies, strict=True):
+            scored.append(_scored(dataset, judge, own))
+    return [score_rows(scored, split, intervals=False) for scored in sets]
 
 
 def quick_score(segmenter: Segmenter, datasets: Sequence[Dataset]) -> float:
