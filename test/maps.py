@@ -15,6 +15,7 @@ from floodscout_core.classes import FLOODNET
 from floodscout_core.clock import Clock
 from floodscout_core.pose import CameraAngles, Datum, Pose
 from floodscout_ground.footing import Ground
+from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.mapper import Mapper, Sighting
 from floodscout_ground.mission.snapshot import open_map
@@ -24,6 +25,8 @@ from floodscout_ground.settings import GroundSettings, RoadSettings
 from floodscout_link.description import Description
 from floodscout_link.detail import Renderer
 from floodscout_link.picture import Origin
+from floodscout_link.recording import Recorder
+from floodscout_link.seal import Seal
 from masks import packer, picture_of
 
 HOME, NOON_S = (48.0, 11.0), 1_782_907_200
@@ -134,6 +137,34 @@ def full_disk(most_bytes):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
+
+
+def record(folder, heard):
+    """Of times of arrival, each with its packets."""
+    folder.mkdir(exist_ok=True)
+    with contextlib.closing(Recorder(folder / "link.fslink")) as recorder:
+        for time_s, some in heard:
+            for packet in some:
+                recorder.add(packet, time_s)
+    return folder
+
+
+def follow(folder, *, now_s=math.inf, is_killed=False):
+    with contextlib.closing(Store(folder, Clock.UTC)) as store:
+        ground = Ground(GroundSettings(takeoff_height_m="0"))
+        follower = Follower(folder / "link.fslink", store, ground, Seal())
+        follower.catch_up(now_s)
+        if not is_killed:
+            follower.finish()
+    return folder
+
+
+def hover(mask, numbers, *, off_s=0, late_s=0, **facts):
+    """A picture a second, whose number is its true time."""
+    return [
+        (NOON_S + n + late_s, packets(mask, pose(), number=n, time_s=NOON_S + n + off_s, **facts))
+        for n in numbers
+    ]
 
 
 def write_terrain(path, heights, home=HOME):

@@ -50,7 +50,7 @@ from ttr_segmentation.settings import SegmenterSettings
 WET, LAND, TREES = scene(ground="water"), scene(), scene(ground="tree")
 
 
-def hover(masks, start_s=0, **facts):
+def each_second(masks, start_s=0, **facts):
     return [sighting(mask, time_s=start_s + n, **facts) for n, mask in enumerate(masks)]
 
 
@@ -98,18 +98,20 @@ def test_near_views_win_and_water_rises_sooner_than_it_falls(tmp_path, first, se
 def test_a_stray_is_outweighed_but_only_later_dry_ground_clears_a_road(
     tmp_path, passes, kind, finding
 ):
-    make_mission(tmp_path, *(view for at_s, masks in passes.items() for view in hover(masks, at_s)))
+    make_mission(
+        tmp_path, *(view for at_s, masks in passes.items() for view in each_second(masks, at_s))
+    )
     assert (kinds_at(tmp_path, (0, 0)), findings_at(tmp_path, 0)) == ([kind], [finding])
 
 
 @pytest.mark.parametrize("number", range(8))
 def test_a_second_drone_does_not_erase_the_water_whatever_its_pictures_number(tmp_path, number):
     other = sighting(LAND, pose(up=85), time_s=2, drone=2, number=number)
-    assert kinds_at(make_mission(tmp_path, *hover([WET] * 2), other), (0, 0)) == [WATER]
+    assert kinds_at(make_mission(tmp_path, *each_second([WET] * 2), other), (0, 0)) == [WATER]
 
 
 def test_a_cell_has_its_time_and_more_confidence_as_pictures_agree(tmp_path):
-    views = hover(scene(POND, *[("water", 40, 40, 60, 60)] * (n % 2)) for n in range(6))
+    views = each_second(scene(POND, *[("water", 40, 40, 60, 60)] * (n % 2)) for n in range(6))
     seen = cells_at(make_mission(tmp_path, *views, views[-1]), (0, 0), (50, 50))
     assert seen.seen_s.tolist() == [NOON_S + 5] * 2
     assert seen.confidence.tolist() == pytest.approx([7 / 8, 4 / 8], abs=0.01)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import shutil
 import socket
 import sqlite3
@@ -20,24 +19,23 @@ from floodscout import InputError, MapSettings, make_map
 from floodscout.cli import main
 from floodscout_core.clock import Clock
 from floodscout_core.health import Health, Level
-from floodscout_ground.footing import Ground
 from floodscout_ground.live import LiveMap
 from floodscout_ground.mission.cells import COVERED, DRY, FLOODED_BUILDING, WATER
-from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import Store
-from floodscout_ground.settings import GroundSettings, StationSettings
-from floodscout_link.recording import Recorder
-from floodscout_link.seal import Seal
+from floodscout_ground.mission.store import PictureKey, Store
+from floodscout_ground.settings import StationSettings
 from maps import (
     NOON_S,
     POND,
     TOWN,
     are_alike,
     cells_at,
+    follow,
+    hover,
     kinds_at,
     packets,
     pose,
+    record,
     scene,
     summary,
     write_osm,
@@ -45,26 +43,6 @@ from maps import (
 from masks import blobs
 
 GOLDEN = Path(__file__).parent / "golden"
-
-
-def record(folder, heard):
-    """Of times of arrival, each with its packets."""
-    folder.mkdir(exist_ok=True)
-    with contextlib.closing(Recorder(folder / "link.fslink")) as recorder:
-        for time_s, some in heard:
-            for packet in some:
-                recorder.add(packet, time_s)
-    return folder
-
-
-def follow(folder, *, now_s=math.inf, is_killed=False):
-    with contextlib.closing(Store(folder, Clock.UTC)) as store:
-        ground = Ground(GroundSettings(takeoff_height_m="0"))
-        follower = Follower(folder / "link.fslink", store, ground, Seal())
-        follower.catch_up(now_s)
-        if not is_killed:
-            follower.finish()
-    return folder
 
 
 def sortie(count, **facts):
@@ -120,14 +98,6 @@ def test_an_unset_clock_takes_the_stations_and_a_backlog_stays_old(tmp_path):
     heard = [(NOON_S + 20 * n, picture(n)) for n in (3, 4, 5)]
     follow(record(tmp_path, heard + [(NOON_S + 900, picture(n)) for n in (2, 1, 0)]))
     assert (cells_at(tmp_path, (0, 0), (250, 0)).seen_s - NOON_S).tolist() == [100, 40]
-
-
-def hover(mask, numbers, *, off_s=0, late_s=0, **facts):
-    """A picture a second, whose number is its true time."""
-    return [
-        (NOON_S + n + late_s, packets(mask, pose(), number=n, time_s=NOON_S + n + off_s, **facts))
-        for n in numbers
-    ]
 
 
 @pytest.mark.parametrize("off_s", [-1200, -3 * 86400, 86400, 100 - NOON_S])
@@ -251,6 +221,36 @@ def test_a_sealed_recording_asks_for_its_key(tmp_path):
     assert made["pictures_mapped"] == 3
     with pytest.raises(InputError, match="station's mission"):
         make_map(tmp_path / "map", folder, overwrite=True)
+
+
+def test_a_map_of_format_1_shows_the_same_once_its_cells_are_evidence(tmp_path):
+    old, new = (shutil.copytree(GOLDEN, tmp_path / name) for name in ("old", "new"))
+    with contextlib.closing(Store(new, Clock.UTC)) as store:
+        store.tiles.recount([PictureKey(0, 0, 0)], lambda _: None)
+        store.commit()
+    with open_map(old) as first, open_map(new) as second:
+        assert first.revision < second.revision and first.summary() == second.summary()
+        before, after = (each.window(first.extent()) for each in (first, second))
+    for plane in ("kind", "error", "is_road", "seen_s"):
+        assert np.array_equal(getattr(before, plane), getattr(after, plane))
+    assert (old / "mission.sqlite").read_bytes() == (GOLDEN / "mission.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("heard", "kinds"),
+    [
+        (hover(scene(), [20], run=8), [WATER, DRY]),
+        (hover(scene(), [600], run=8), [DRY, DRY]),
+        (
+            hover(scene(("water", 40, 40, 60, 60)), [0], off_s=-3600, late_s=-3600, run=8),
+            [WATER, WATER],
+        ),
+    ],
+    ids=["glint", "receded", "it was dated in the future"],
+)
+def test_the_cells_of_format_1_weigh_against_new_pictures(tmp_path, heard, kinds):
+    folder = follow(record(shutil.copytree(GOLDEN, tmp_path / "mission"), heard))
+    assert kinds_at(folder, (0, 0), (50, 50)) == kinds
 
 
 def test_a_map_of_format_1_opens_and_takes_more(tmp_path):
