@@ -173,6 +173,13 @@ def test_a_shallow_or_unsure_view_shows_water_but_no_dry_ground(tmp_path):
     assert findings_at(tmp_path / "lost", 0) == ["FLOODED"]
 
 
+def test_water_from_a_later_pass_casts_doubt_as_far_as_both_errors_reach(tmp_path):
+    later = sighting(scene(("water", -5, 13, 5, 30), ground="unknown"), time_s=600)
+    together = sighting(scene(("water", -5, 13, 5, 30)))
+    assert findings_at(make_mission(tmp_path / "a", sighting(LAND), later), 0) == ["NEAR_WATER"]
+    assert findings_at(make_mission(tmp_path / "b", together), 0) == ["CLEAR"]
+
+
 def test_a_road_is_not_clear_by_the_grass_beside_the_trees_that_may_hide_it(tmp_path):
     trees = "tree", -60, 3, 60, 12
     make_mission(tmp_path, sighting(scene(trees, ("dry road", 0, -5, 60, -1))))

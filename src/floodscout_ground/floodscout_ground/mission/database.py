@@ -177,7 +177,7 @@ def packed(cells: Cells) -> tuple[bytes, bytes]:
 
 
 def unpacked_kinds(blob: bytes) -> Bytes:
-    return inflated(blob, planes=1)[0]
+    return _planes(blob, 1)[0]
 
 
 def read_tile(database: sqlite3.Connection, key: TileKey) -> Cells | None:
@@ -185,14 +185,14 @@ def read_tile(database: sqlite3.Connection, key: TileKey) -> Cells | None:
     query = "SELECT kinds, details FROM tiles WHERE x = ? AND y = ?"
     if not (row := database.execute(query, wrapped(key)).fetchone()):
         return None
-    if len(planes := inflated(row[1], planes=(7, 8))) == 8:
+    if len(planes := _planes(row[1], 7, 8)) == 8:
         return unpacked_format_1(*row)[0]
     return Cells(unpacked_kinds(row[0]), planes[0], planes[1], planes[2], _times(planes[3:]))
 
 
 def unpacked_format_1(kinds: bytes, details: bytes) -> tuple[Cells, Bytes, Bytes]:
     """With each cell's rank, and how many pictures agreed with it. It did not tell roads apart."""
-    kind, planes = unpacked_kinds(kinds), inflated(details, planes=8)
+    kind, planes = unpacked_kinds(kinds), _planes(details, 8)
     wet, dry = np.unpackbits(planes[2:4, ..., None], axis=-1).sum(-1, dtype=np.uint8)
     agreed = np.where(np.isin(kind, WET_KINDS), wet, dry)
     percent = np.round(100 * (agreed + 1.0) / (wet + dry + 2)).astype(np.uint8) * (kind > 0)
@@ -204,19 +204,22 @@ def _times(planes: Bytes) -> NDArray[np.uint32]:
     return planes.reshape(-1).view("<u4").reshape(TILE, TILE)
 
 
-def deflated(planes: Bytes) -> bytes:
+def deflated(content: Bytes) -> bytes:
     """With a checksum."""
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(planes.tobytes())
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content.tobytes())
 
 
-def inflated(blob: bytes, *, planes: int | tuple[int, ...]) -> Bytes:
-    """Raises DatabaseError unless it holds that many planes of a tile, or one of those counts."""
-    counts = planes if isinstance(planes, tuple) else (planes,)
+def _planes(blob: bytes, *counts: int) -> Bytes:
+    return inflated(blob, *(count * TILE**2 for count in counts)).reshape(-1, TILE, TILE)
+
+
+def inflated(blob: bytes, *sizes: int) -> Bytes:
+    """Raises DatabaseError unless it is whole, and has one of those sizes in bytes."""
+    content = np.empty(max(sizes) + 1, np.uint8)
     try:
-        content = zstandard.ZstdDecompressor().stream_reader(blob).read(max(counts) * TILE**2 + 1)
-        found = np.frombuffer(bytearray(content), np.uint8).reshape(-1, TILE, TILE)
-        if len(found) not in counts:
+        size = zstandard.ZstdDecompressor().stream_reader(blob).readinto(content.data)
+        if size not in sizes:
             raise ValueError("it has the wrong size")
-        return found
+        return content[:size]
     except (zstandard.ZstdError, TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(f"a tile cannot be read: {error}") from error

@@ -56,8 +56,39 @@ class Seen(enum.IntEnum):
     """At the water's edge in a coarse copy, and so perhaps mostly land."""
 
 
-View = Bytes
-"""(3, TILE, TILE): what a picture shows of each cell, the view's rank, and its error."""
+BLOCK = 8
+"""A view's rank and error change slowly, and are kept for squares of this many cells a side."""
+_BLOCKS = TILE // BLOCK
+
+
+class View(NamedTuple):
+    """One picture of one tile."""
+
+    seen: Bytes
+    """(TILE, TILE) of Seen."""
+    ranks: Bytes
+    errors: Bytes
+    """The worst of each block."""
+
+    @classmethod
+    def of(cls, content: Bytes | None = None) -> "View":
+        """From the VIEW_BYTES that `content` gave, or else one that shows nothing."""
+        content = np.zeros(VIEW_BYTES, np.uint8) if content is None else content
+        ranks, errors = content[TILE**2 :].reshape(2, _BLOCKS, _BLOCKS)
+        return cls(content[: TILE**2].reshape(TILE, TILE), ranks, errors)
+
+    @property
+    def content(self) -> Bytes:
+        """As it is stored."""
+        return np.concatenate([plane.reshape(-1) for plane in self])
+
+    def differs_from(self, other: "View") -> NDArray[np.bool_]:
+        """For each cell."""
+        blocks = (self.ranks != other.ranks) | (self.errors != other.errors)
+        return np.asarray((self.seen != other.seen) | blocks.repeat(BLOCK, 0).repeat(BLOCK, 1))
+
+
+VIEW_BYTES = TILE**2 + 2 * _BLOCKS**2
 STEPS_A_DOUBLING = 24
 """Of a rank, which is the logarithm of how far and how unsure a view was."""
 
@@ -87,12 +118,12 @@ _UNTIMED = {
 _ROWS = (0, DRY, DRY, COVER, OBLIQUE, BUILDING, WATER, WATER)
 """For each of Seen."""
 
-_HALF_LIFE_S = 60
+_HALF_LIFE_S = 120
 """Of a sighting's weight, beside newer ones of the same thing."""
-_RISING_S, _RECEDING_S, _YIELDING_S = 30.0, 240.0, 30.0
+_RISING_S, _RECEDING_S, _YIELDING_S = 90.0, 240.0, 30.0
 """Land yields to water that is newer by the first, and water to dry ground that is newer by the
 second. From then on its weight halves with each further span of the third."""
-_WATER_LEAD, _CLEARING_ODDS, _HIDING_ODDS = 1.1, 3.5, 4.5
+_WATER_LEAD, _CLEARING_ODDS, _HIDING_ODDS = 1.03, 3.5, 4.5
 _RUN = 3
 """This many sure pictures in a row are no stray."""
 _SHORE_SHARE, _MOST_COUNTED = 0.5, 8
@@ -119,6 +150,9 @@ def weight_of(time_s: Any, rank: Any) -> NDArray[np.float32]:
     return np.asarray(weights, np.float32)
 
 
+_WEIGHTS = weight_of(np.arange(_HALF_LIFE_S)[:, None], np.arange(256))
+
+
 def add(
     evidence: Evidence, view: View, moment: Moment, places: NDArray[np.intp] = _EVERY_CELL
 ) -> None:
@@ -127,9 +161,8 @@ def add(
     if moment.trust >= Trust.TIED:
         instead = _UNTIMED | ({DRY: TIED_DRY} if moment.trust == Trust.TIED else {})
         rows = [instead.get(row, row) for row in rows]
-    times_s = np.clip([moment.time_s, moment.wet_s], 0, 2**32 - 2).astype(np.int64)
-    weights = weight_of(times_s[:, None], np.arange(256))
-    _add(evidence, view.reshape(3, -1), places, np.array(rows), times_s, weights)
+    times_s = np.array([min(max(int(each), 0), 2**32 - 1) for each in moment[:2]])
+    _add(evidence, *view, places, np.array(rows), times_s, _WEIGHTS[times_s % _HALF_LIFE_S])
 
 
 def forget(evidence: Evidence, places: NDArray[np.intp]) -> None:
@@ -163,19 +196,23 @@ def conclude(evidence: Evidence) -> Cells:
 @compiling.kernel
 def _add(
     evidence: Evidence,
-    view: Bytes,
+    shown: Bytes,
+    ranks: Bytes,
+    errors: Bytes,
     places: NDArray[np.intp],
     rows: NDArray[np.intp],
     times_s: NDArray[np.int64],
     weights: NDArray[np.float32],
 ) -> None:
     for place in places:
-        seen, error = view[0, place], view[2, place]
+        y, x = place // TILE, place % TILE
+        seen = shown[y, x]
         if not seen:
             continue
+        rank, error = ranks[y // BLOCK, x // BLOCK], errors[y // BLOCK, x // BLOCK]
         side = int(rows[seen] <= BUILDING)
         tally, time_s = evidence[rows[seen], place], times_s[side]
-        weight = weights[side, view[1, place]] * (_SHORE_SHARE if seen == _SHORE else 1.0)
+        weight = weights[side, rank] * (_SHORE_SHARE if seen == _SHORE else 1.0)
         newer_s = time_s - tally["time_s"]
         halvings = time_s // _HALF_LIFE_S - tally["time_s"] // _HALF_LIFE_S
         if halvings > 0:
@@ -259,6 +296,7 @@ def _judge_water(
     land_s = max(dry["time_s"], cover["time_s"], oblique["time_s"])
     since_land = _sightings_after(water, land_s)
     is_new = since_land > 0 and since_land == water["count"] + building["count"]
+    # Water that is first seen after all else needs no majority, unless many pictures deny it.
     if since_land >= _RUN or (is_new and _CLEARING_ODDS * wet >= of_dry + hidden):
         return cells.WATER, WATER, share
     if _WATER_LEAD * wet >= of_dry + hidden:

@@ -15,7 +15,7 @@ from floodscout_core.frame import Mask, size_of
 from floodscout_core.pose import Pose
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.cells import Bytes
-from floodscout_ground.mission.evidence import STEPS_A_DOUBLING, Seen, View
+from floodscout_ground.mission.evidence import BLOCK, STEPS_A_DOUBLING, Seen, View
 from floodscout_ground.mission.grid import TILE, Box, TileKey
 from floodscout_ground.projection import Floats, Footing, project
 from floodscout_ground.terrain import to_degrees
@@ -72,7 +72,7 @@ def footprint(
     if coarse_grid:
         kinds = _with_shores(kinds, coarse_grid)
     for key in Box.around(corners[..., :2]).tiles():
-        view = np.zeros((3, TILE, TILE), np.uint8)
+        view = View.of()
         if _fill(view, key[0] * TILE, key[1] * TILE, corners, kinds):
             yield key, view
 
@@ -142,6 +142,9 @@ def _fill(view: View, left: int, top: int, corners: Floats, kinds: Mask) -> bool
                 rank = a[5] + p * (b[5] - a[5]) + q * (c[5] - a[5])
                 error_m = a[6] + p * (b[6] - a[6]) + q * (c[6] - a[6])
                 dip_deg = a[7] + p * (b[7] - a[7]) + q * (c[7] - a[7])
+                block = y // BLOCK, x // BLOCK
+                view.ranks[block] = max(view.ranks[block], min(round(rank), 255))
+                view.errors[block] = max(view.errors[block], math.ceil(error_m / _ERROR_STEP_M))
                 shore, road = counts >> 4 * _SHORE & 15, counts >> 4 * _ROAD & 15
                 if shore + (counts >> 4 * _WATER & 15) >= 2:
                     kind = _SHORE if shore else _WATER
@@ -155,6 +158,5 @@ def _fill(view: View, left: int, top: int, corners: Floats, kinds: Mask) -> bool
                     kind = _OBLIQUE
                 else:
                     kind = _ROAD if road >= 2 else _OPEN_GROUND
-                view[0, y, x], view[1, y, x] = kind, min(round(rank), 255)
-                view[2, y, x], shows_any = math.ceil(error_m / _ERROR_STEP_M), True
+                view.seen[y, x], shows_any = kind, True
     return shows_any

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_ground.mission import database, evidence
-from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER
+from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER, Bytes
 from floodscout_ground.mission.evidence import Evidence, Moment, Seen, View
 from floodscout_ground.mission.grid import TILE, TileKey, cell_m
 
 _HELD_TILES, _IDLE_PICTURES = 128, 32
 _MOST_VIEWS = 96
+EXACT = 1 << 32
+"""The detail of a picture that is the drone's own. A coarse copy's is its count of cells."""
 _OF_TILE, _OF_PICTURE = "x = ? AND y = ?", "drone = ? AND run = ? AND number = ?"
 
 
@@ -68,12 +70,11 @@ class Tiles:
             if blob := earlier.pop(key, None):
                 old = _unpacked_view(blob)
                 if not replaces:
-                    is_kept = (old[0] >= Seen.BUILDING) | (view[0] == Seen.NOTHING)
-                    shown = np.where(is_kept & (view[0] < Seen.BUILDING), old, view)
-                held.stale |= (shown != old).any(0).reshape(-1)
+                    shown = view._replace(seen=_merged(old.seen, view.seen))
+                held.stale |= shown.differs_from(old).reshape(-1)
             else:
                 evidence.add(held.evidence, view, moment)
-            row = (*key, *picture, database.deflated(shown))
+            row = (*key, *picture, database.deflated(shown.content))
             self._query("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?)", row)
         for key in earlier if replaces else ():
             self._hold(key).stale[:] = True
@@ -126,10 +127,11 @@ class Tiles:
             float(area_m2 * np.count_nonzero(cells.kind == kind))
             for kind in (WATER, DRY, FLOODED_BUILDING)
         ]
-        (revision,) = self._query("SELECT total(value) + 1 FROM facts WHERE name = 'revision'")
-        self._query("REPLACE INTO facts VALUES ('revision', ?)", [int(revision[0])])
+        last = self._query("SELECT value FROM facts WHERE name = 'revision'").fetchone()
+        revision = last[0] + 1 if last else 1
+        self._query("REPLACE INTO facts VALUES ('revision', ?)", [revision])
         if cells.kind.any():
-            shown = (*key, int(revision[0]), *areas, *database.packed(cells))
+            shown = (*key, revision, *areas, *database.packed(cells))
             self._query("REPLACE INTO tiles VALUES (?, ?, ?, ?, ?, ?, ?, ?)", shown)
         else:
             self._query(f"DELETE FROM tiles WHERE {_OF_TILE}", key)
@@ -158,18 +160,14 @@ class Tiles:
 
     def _stored_tallies(self, key: TileKey) -> Iterator[tuple[int, Evidence]]:
         for row, blob in self._query(f"SELECT row, cells FROM tallies WHERE {_OF_TILE}", key):
-            planes = database.inflated(blob, planes=evidence.TALLY.itemsize)
-            yield row, planes.reshape(-1).view(evidence.TALLY)
+            content = database.inflated(blob, TILE**2 * evidence.TALLY.itemsize)
+            yield row, content.view(evidence.TALLY)
 
     def _folded(self, key: TileKey) -> Evidence:
         found = evidence.empty()
         for row, tallies in self._stored_tallies(key):
             found[row] = tallies
         return found
-
-
-EXACT = 1 << 32
-"""The detail of a picture that is the drone's own. A coarse copy's is its count of cells."""
 
 
 def write_tallies(connection: sqlite3.Connection, key: TileKey, tallies: Evidence) -> None:
@@ -182,4 +180,9 @@ def write_tallies(connection: sqlite3.Connection, key: TileKey, tallies: Evidenc
 
 
 def _unpacked_view(blob: bytes) -> View:
-    return database.inflated(blob, planes=3)
+    return View.of(database.inflated(blob, evidence.VIEW_BYTES))
+
+
+def _merged(old: Bytes, new: Bytes) -> Bytes:
+    is_kept = (old >= Seen.BUILDING) | (new == Seen.NOTHING)
+    return np.where(is_kept & (new < Seen.BUILDING), old, new)

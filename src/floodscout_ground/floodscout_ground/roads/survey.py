@@ -8,9 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from floodscout_core.clock import Clock
 from floodscout_ground.mission import cells
+from floodscout_ground.mission.cells import Cells
 from floodscout_ground.mission.grid import Box, Points, TileKey, cell_m
 from floodscout_ground.mission.snapshot import Snapshot
 from floodscout_ground.roads.network import Indices, Network
@@ -18,7 +20,7 @@ from floodscout_ground.roads.osm import Level, read_extract
 from floodscout_ground.settings import RoadSettings
 
 _HALF_ROAD_M, _UNSEEN_ERROR_M = 2.0, 5.0
-_AGES_EVERY_S = 10
+_AGES_EVERY_S, _LATER_PASS_S = 10, 60
 
 
 class Finding(enum.IntEnum):
@@ -145,7 +147,7 @@ class Roads:
         here, side_m = snapshot.at(points), float(cell_m(tile.top))
         errors_m = np.where(here.kind, here.error * cells.ERROR_STEP_M, _UNSEEN_ERROR_M)
         reach = (errors_m + _HALF_ROAD_M) / side_m
-        box = Box.around(points).grown(int(reach.max()) + 1)
+        box = Box.around(points).grown(int(reach.max() + cells.MAX_DRY_ERROR_M / side_m) + 1)
         around = snapshot.window(box)
         x, y = (np.floor(points).astype(np.intp) - box[:2]).T
 
@@ -158,7 +160,11 @@ class Roads:
 
         is_bridge, is_open = levels == Level.BRIDGE, levels == Level.GROUND
         is_in_view, is_water = is_open | is_bridge, np.isin(here.kind, cells.WET_KINDS)
-        is_by_water = is_near(np.isin(around.kind, cells.WET_KINDS))
+        apart, water = _nearest_water(around, x, y)
+        # A later pass has errors of its own, which may have moved its water off this road.
+        is_later = water.seen_s > here.seen_s.astype(float) + _LATER_PASS_S
+        its_error_m = np.minimum(water.error * cells.ERROR_STEP_M, cells.MAX_DRY_ERROR_M)
+        is_by_water = apart <= reach + np.where(is_later & (here.kind > 0), its_error_m / side_m, 0)
         # Format 1 took ground for dry however unsure its place was.
         is_dry = (here.kind == cells.DRY) & (errors_m <= cells.MAX_DRY_ERROR_M)
         # The road is somewhere within the error. Either it shows there, or nothing could hide it.
@@ -175,6 +181,17 @@ class Roads:
         findings = np.select(list(rules.values()), list(rules), Finding.UNSEEN).astype(np.uint8)
         is_seen = (findings != Finding.UNSEEN) & ~np.isin(here.kind, (cells.UNSEEN, cells.UNTIMED))
         return steps, findings, np.where(is_seen, here.seen_s, np.nan)
+
+
+def _nearest_water(around: Cells, x: Indices, y: Indices) -> tuple[NDArray[np.float64], Cells]:
+    """For each of those cells, how many cells away the nearest wet one is, and what it holds."""
+    is_land = ~np.isin(around.kind, cells.WET_KINDS)
+    if is_land.all():
+        return np.full(len(x), np.inf), Cells.unseen(x.shape)
+    shore = np.argwhere(~is_land & (cv2.dilate(is_land.view(np.uint8), np.ones((3, 3))) > 0))
+    wet = np.vstack([shore, np.column_stack([y, x])[~is_land[y, x]]])
+    apart, nearest = KDTree(wet).query(np.column_stack([y, x]))
+    return apart, around.take(wet[nearest, 0] * is_land.shape[1] + wet[nearest, 1])
 
 
 _NO_STEPS: _Steps = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0)
