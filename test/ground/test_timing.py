@@ -73,6 +73,11 @@ FLOODS = {
         + flight(WET, 600)
         + heard_later(flight(LAND, 0, count=9, gps=False), 1800)
     ),
+    "the rest of a sender that is ahead comes with no times of arrival": (
+        flight(LAND, 0, count=1, drone_off_s=DAY_S)
+        + flight(WET, 600)
+        + heard_later(flight(LAND, 0, count=5, drone_off_s=DAY_S), -NOON_S)
+    ),
     "last week is replayed": (
         flight(WET, 0) + flight(LAND, 600, drone_off_s=-7 * DAY_S, gps=False)
     ),

@@ -186,11 +186,9 @@ def limit_water(evidence: Evidence, until_s: float) -> None:
         times_s[times_s > until_s] = until_s
 
 
-def conclude(evidence: Evidence) -> Cells:
-    """What the map shows of the tile."""
-    found = Cells.unseen((TILE, TILE))
-    _conclude(evidence, *(plane.reshape(-1) for plane in found.planes))
-    return found
+def conclude(evidence: Evidence, shown: Cells, places: NDArray[np.intp]) -> None:
+    """Set what the map shows of the cells with those flat indices."""
+    _conclude(evidence, places, *(plane.reshape(-1) for plane in shown.planes))
 
 
 @compiling.kernel
@@ -234,13 +232,14 @@ def _add(
 @compiling.kernel
 def _conclude(
     evidence: Evidence,
+    places: NDArray[np.intp],
     kinds: Bytes,
     errors: Bytes,
     confidences: Bytes,
     is_road: Bytes,
     seen_s: NDArray[np.uint32],
 ) -> None:
-    for place in range(len(kinds)):
+    for place in places:
         water, building = evidence[WATER, place], evidence[BUILDING, place]
         dry, cover, oblique = evidence[DRY, place], evidence[COVER, place], evidence[OBLIQUE, place]
         tied, untimed_cover = evidence[TIED_DRY, place], evidence[UNTIMED_COVER, place]
@@ -268,6 +267,8 @@ def _conclude(
             elif oblique["count"] or evidence[UNTIMED_OBLIQUE, place]["count"]:
                 kind, row = cells.OBLIQUE, OBLIQUE if oblique["count"] else UNTIMED_OBLIQUE
             else:
+                kinds[place] = errors[place] = confidences[place] = is_road[place] = 0
+                seen_s[place] = 0
                 continue
         tally = evidence[row, place]
         counted = min(count, tally["count"] / max(share, 1e-9), _MOST_COUNTED)
@@ -341,6 +342,6 @@ def _yielded(older_s: float, from_s: float) -> float:
 def _sightings_after(tally: Any, time_s: int) -> int:
     """Sure ones, among its last seconds."""
     count = 0
-    for ago_s in range(min(np.int64(tally["time_s"]) - np.int64(time_s), _RECENT_S)):
+    for ago_s in range(min(int(float(tally["time_s"]) - time_s), _RECENT_S)):
         count += tally["recent"] >> ago_s & 1
     return count

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_ground.mission import database, evidence
-from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER, Bytes
+from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER, Bytes, Cells
 from floodscout_ground.mission.evidence import Evidence, Moment, Seen, View
 from floodscout_ground.mission.grid import TILE, TileKey, cell_m
 
@@ -36,6 +36,9 @@ class _Held:
     evidence: Evidence = field(default_factory=evidence.empty)
     stale: NDArray[np.bool_] = field(default_factory=lambda: np.ones(TILE * TILE, bool))
     """Where the evidence must be counted again from the views."""
+    cells: Cells = field(default_factory=lambda: Cells.unseen((TILE, TILE)))
+    added: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(TILE * TILE, bool))
+    """Where the evidence has grown since the cells were concluded from it."""
     used: int = 0
     is_changed: bool = False
 
@@ -74,6 +77,7 @@ class Tiles:
                 held.stale |= shown.differs_from(old).reshape(-1)
             else:
                 evidence.add(held.evidence, view, moment)
+                held.added |= view.seen.reshape(-1) > 0
             row = (*key, *picture, database.deflated(shown.content))
             self._query("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?)", row)
         for key in earlier if replaces else ():
@@ -121,8 +125,9 @@ class Tiles:
                 held.evidence[row, used] = tallies[used]
             for _, view, moment in self._views(key):
                 evidence.add(held.evidence, view, moment, stale)
-            held.stale[:] = False
-        cells, area_m2 = evidence.conclude(held.evidence), cell_m((key[1] + 0.5) * TILE) ** 2
+        evidence.conclude(held.evidence, held.cells, np.flatnonzero(held.stale | held.added))
+        held.stale[:] = held.added[:] = False
+        cells, area_m2 = held.cells, cell_m((key[1] + 0.5) * TILE) ** 2
         areas = [
             float(area_m2 * np.count_nonzero(cells.kind == kind))
             for kind in (WATER, DRY, FLOODED_BUILDING)

@@ -77,9 +77,13 @@ class Timing:
             is_of_earlier_run,
             *self._store.arrivals_around(key),
         )
+        timed = [each for each in heard.kin if math.isfinite(each.lag_s)]
+        if heard_s <= EARLIEST_DATE_S and timed:  # as from a store, of a run that was heard in part
+            late_s = max(each.wet_s - each.stamp_s for each in timed)
+            heard = heard._replace(heard_s=heard.stamp_s + late_s, is_of_earlier_run=True)
         lag_s = min([heard.delay_s, *(each.lag_s for each in heard.kin)])
-        is_live = not is_of_earlier_run or any(each.is_live for each in heard.kin)
-        if heard_s <= EARLIEST_DATE_S:
+        is_live = not heard.is_of_earlier_run or any(each.is_live for each in heard.kin)
+        if heard.heard_s <= EARLIEST_DATE_S:
             moment, lag_s = self._by_stamp_alone(heard), math.inf
         elif heard.is_verified:
             moment = self._by_gps(heard, lag_s)
