@@ -126,10 +126,18 @@ def test_the_shipped_tasks_go_by_role_in_any_table():
         name: shown(load_task(name).apply(EVERY_ID, OWN))
         for name in ("map", "roads", "flood-extent")
     } == {
-        "map": [Role.OPEN_DRY_GROUND, water, road, water, cover, cover, house],
+        "map": [Role.OPEN_DRY_GROUND, water, road, water, Role.NONE, cover, house],
         "roads": [None, water, road, water, None, None, None],
         "flood-extent": [cover, water, cover, water, cover, cover, house],
     }
+
+
+def test_a_washed_out_stretch_is_not_dry_after_the_default_task_and_a_thin_link():
+    road = np.full((8, 8), OWN.names.index("Stra\u00dfe"), np.uint8)
+    road[3] = OWN.names.index("washed out road")
+    made = load_task("map").apply(road, OWN)
+    cell = coarsen(made.mask, (1, 1), kinds_of(made.classes))
+    assert not made.classes.has_role(cell, *DRY_ROLES).any()
 
 
 def task_of(tmp_path, text):
