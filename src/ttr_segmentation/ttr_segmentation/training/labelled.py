@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
 from floodscout_core.files import write_whole
 from floodscout_core.frame import Image, Mask, size_of
-from floodscout_core.table_file import read_table
+from floodscout_core.table_file import plain_name, read_table
 from floodscout_io.photos import read_photo
 from floodscout_io.video import Video
 from ttr_segmentation.training.legends import ANY_LAND, Legend
@@ -187,7 +186,7 @@ def read_assignments(path: Path) -> dict[str, Assignment]:
     """Each id's split, and its place if the table has such a column. No place is in two splits."""
     assigned: dict[str, Assignment] = {}
     places: dict[str, Assignment] = {}
-    for line, cells in read_table(path, ("id", "split")):
+    for line, cells in read_table(path, ("id", "split"), optional=("place",)):
         name, part = cells["id"], cells["split"].lower()
         if not name or part not in SPLITS:
             raise InputError(
@@ -196,7 +195,7 @@ def read_assignments(path: Path) -> dict[str, Assignment]:
             )
         entry = Assignment(part, " ".join(cells.get("place", "").split()) or None)
         if entry.place:
-            entry = places.setdefault(unicodedata.normalize("NFKC", entry.place).casefold(), entry)
+            entry = places.setdefault(plain_name(entry.place), entry)
         if entry.split != part:
             raise InputError(
                 f"{path}, line {line}: the place {entry.place!r} is in both {entry.split} and "

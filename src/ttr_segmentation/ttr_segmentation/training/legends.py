@@ -237,11 +237,6 @@ def read_class_file(path: Path) -> ClassLegend:
     by_colour: dict[int, int] = {}
     has_ids = any(cells.get("id") for _, cells in rows)
     for position, (line, cells) in enumerate(rows):
-        if "\N{REPLACEMENT CHARACTER}" in cells["name"]:
-            raise InputError(
-                f"{path}, line {line} is in another encoding than UTF-8, such as Windows-1252: "
-                "save it as CSV UTF-8"
-            )
         try:
             name, level, rgb, role = _read_row(cells, None if has_ids else position)
             index = UNKNOWN if heading(name) in _UNKNOWN_NAMES else len(classes)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from floodscout_core.classes import WATER_OR_LAND
 from floodscout_core.errors import InputError
-from floodscout_core.table_file import read_table
+from floodscout_core.table_file import plain_name, read_table
 from floodscout_io.photos import list_photos
 from ttr_segmentation.training.labelled import SPLITS, Dataset, LabelledPhoto
 from ttr_segmentation.training.legends import WaterLegend
@@ -50,9 +50,9 @@ def read_places(root: Path) -> list[Place]:
             raise InputError(
                 f"{table}, line {line} has the split {split!r}: give one of {', '.join(SPLITS)}"
             )
-        if name.lower() not in folders:
+        if plain_name(name) not in folders:
             raise InputError(f"{table}, line {line}: {folder} has no place {name!r}; take it out")
-        if (first := splits.setdefault(name.lower(), split)) != split:
+        if (first := splits.setdefault(plain_name(name), split)) != split:
             raise InputError(
                 f"{table}, line {line}: the place {name!r} is in both {first} and {split}, "
                 "so its scores would flatter the model; keep it in one split"
@@ -71,10 +71,10 @@ def _place(folder: Path, split: str) -> Place:
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:
-    """By their names in lower case."""
+    """By their plain names."""
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):
         is_wanted = path.is_dir() and path.name[0] != "."
-        if is_wanted and (other := found.setdefault(path.name.lower(), path)) != path:
+        if is_wanted and (other := found.setdefault(plain_name(path.name), path)) != path:
             raise InputError(f"{path} and {other.name} differ only in case: merge them")
     return found

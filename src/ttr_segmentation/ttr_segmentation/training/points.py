@@ -6,7 +6,7 @@ from pathlib import Path
 
 from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.table_file import heading, read_table
+from floodscout_core.table_file import heading, plain_name, read_table
 
 MAX_BYTES = 4 * 2**20
 _SIDES = dict.fromkeys(("water", "positive", "pos", "+", "1", "true", "yes"), True)
@@ -31,7 +31,7 @@ class Point:
     """Where the label names a class, and not only a side of the waterline."""
 
     def is_in(self, path: Path) -> bool:
-        return self.file.lower() in ("", path.name.lower(), path.stem.lower())
+        return plain_name(self.file) in ("", plain_name(path.name), plain_name(path.stem))
 
     def check(self, size: tuple[int, int], path: Path) -> None:
         if not (0 <= self.x < size[0] and 0 <= self.y < size[1]):
@@ -47,7 +47,8 @@ def read_points(path: Path, *, has_frames: bool, classes: ClassTable | None = No
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MB: give a table of points")
     points = []
-    for line, cells in read_table(path, ("frame", "x", "y", "label")[not has_frames :]):
+    columns = ("frame", "x", "y", "label")[not has_frames :]
+    for line, cells in read_table(path, columns, optional=("file", "video", "photo")):
         origin = f"{path}, line {line}"
         frame, x, y = (_number(cells.get(name, "0"), name, origin) for name in ("frame", "x", "y"))
         if frame < 0 or frame % 1:
