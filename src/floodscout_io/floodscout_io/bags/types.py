@@ -69,8 +69,13 @@ _EMPTY = {"string": "", "bool": False}
 
 @functools.cache
 def known_types() -> Any:
+    return typestore_of(OWN_DEFINITIONS)
+
+
+def typestore_of(own_definitions: dict[str, str]) -> Any:
+    """The standard types, and these as those of floodscout_msgs."""
     store = get_typestore(Stores.ROS2_HUMBLE)
-    for name, definition in OWN_DEFINITIONS.items():
+    for name, definition in own_definitions.items():
         store.register(get_types_from_msg(definition, f"floodscout_msgs/msg/{name}"))
     return store
 

@@ -13,18 +13,22 @@ from floodscout_io.bags.types import build, known_types
 _FOR_EVER = interfaces.QosTime(9223372036, 854775807)
 
 
+def open_writer(folder: Path) -> Any:
+    """One of rosbags's, for a folder that does not exist."""
+    # Version 9 writes its QoS in a way that Humble cannot read.
+    writer = rosbag2.Writer(folder, version=8, storage_plugin=rosbag2.StoragePlugin.MCAP)
+    writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
+    writer.open()
+    storage: Any = writer.storage  # by itself it writes no checksum
+    storage.compressor = zstandard.ZstdCompressor(write_checksum=True).compress
+    return writer
+
+
 class BagWriter:
     """`folder` must not exist."""
 
     def __init__(self, folder: Path) -> None:
-        # Version 9 writes its QoS in a way that Humble cannot read.
-        self._writer = rosbag2.Writer(folder, version=8, storage_plugin=rosbag2.StoragePlugin.MCAP)
-        self._writer.set_compression(
-            rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD
-        )
-        self._writer.open()
-        storage: Any = self._writer.storage  # by itself it writes no checksum
-        storage.compressor = zstandard.ZstdCompressor(write_checksum=True).compress
+        self._writer = open_writer(folder)
         self._connections: dict[Topic, Any] = {}
 
     def write(self, topic: Topic, time_ns: int, fields: Fields) -> None:
