@@ -45,6 +45,7 @@
     gimbal_id: 0
     gimbal_frame: auto
     mavlink: ''
+    allow_unkeyed: false
     autostart: true
 
 /**/ttr_segmentation:

@@ -188,3 +188,10 @@ def test_ardupilots_servo_gimbal_is_corrected_live(shared_data):
     assert np.median(off_deg) < 0.5 and np.percentile(off_deg, 95) < 3
     health = hub.health(now_s)
     assert health.level == Level.OK and health.values["gimbal_frame"] == "servo"
+
+
+def test_mount_angles_that_a_gimbal_overrules_are_told(tmp_path, capsys):
+    srt = str(autopilots.write_srt(tmp_path / "a.srt", [0.0, 1.0]))
+    for mount, is_told in ("gimbal", True), ("fixed", False):
+        assert main(["track", srt, "--mount", mount, "--mount-pitch-deg", "-45"]) == 0
+        assert ("angles are unused" in capsys.readouterr().err) == is_told

@@ -132,6 +132,7 @@ def test_every_setting_of_the_pose_and_the_link_is_an_argument(launch, node, spa
 def test_other_programs_arguments_and_parameters_are_left_alone(planned):
     text = "mavros: {ros__parameters: {fcu_url: a}}\ncamera1: {ros__parameters: {fps: 5, url: a}}\n"
     text += "/**: {ros__parameters: {use_sim_time: false, frame_rate: 5}}\n"
+    text += "camera: {ros__parameters: {device: /dev/video0, rate: 30}}\n"
     text += "/**/pose: {ros__parameters: {autostart: true, use_sim_time: false}}"
     assert planned("onboard", text, namespace="uav2")
     (warning,) = near_misses("onboard", ["fcu_url", "camera_name", "roads", "cap_byte_s"])

@@ -153,9 +153,33 @@ def test_damage_anywhere_gives_only_true_packets_or_a_clear_error(tmp_path, name
             file = PacketFile(path)
             found = [record.body for record in file]
             assert set(found) <= set(whole)
-            assert found == whole or file.problems or name == "a.tlog"
+            assert found == whole or file.problems
             told += found != whole
     assert told
+
+
+@pytest.mark.parametrize("damage", ["zeroed", "cut"])
+def test_a_map_of_a_damaged_tlog_is_incomplete_and_so_is_its_export(tmp_path, damage):
+    content = (tlog := write_tlog(tmp_path / "a.tlog", fly(tmp_path / "store"))).read_bytes()
+    half = content[: len(content) // 2 + 3]
+    tlog.write_bytes(half.ljust(len(content), b"\0") if damage == "zeroed" else half)
+    made = make_map(tlog, tmp_path / "map", LEVEL)
+    assert made["status"] == "incomplete" and "cut short or damaged" in made["problems"][0]
+    assert make_map(tmp_path / "map", tmp_path / "export")["problems"] == made["problems"]
+
+
+def test_a_drone_with_another_key_is_not_taken_for_noise(tmp_path):
+    (tmp_path / "key").write_text("sixteen characters")
+    key = {"key_file": str(tmp_path / "key")}
+    ours, other = fly(tmp_path / "1.store", **key), fly(tmp_path / "2.store", drone=2)
+    noisy = write_recording(tmp_path / "noisy.fslink", [*ours, (NOON_S + 9, b"noise")])
+    for name, inputs, status in [
+        ("noise", [noisy], "complete"),
+        ("two stations", [noisy, write_recording(tmp_path / "b.fslink", other)], "incomplete"),
+        ("one pilot", [write_tlog(tmp_path / "a.tlog", sorted(ours + other))], "incomplete"),
+    ]:
+        made = make_map(inputs, tmp_path / name, MapSettings(takeoff_height_m="0", **key))
+        assert made["status"] == status
 
 
 def test_a_map_of_a_damaged_store_is_incomplete(tmp_path):

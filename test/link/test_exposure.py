@@ -61,6 +61,19 @@ def test_a_launch_refuses_before_it_starts_a_node(tmp_path, launch, node):
         assert parameters(radio=f"mavlink:{near}")["radio"].endswith(near)
 
 
+@pytest.mark.parametrize("port", ["udpin:0.0.0.0:14571", "mavlink:udpin:[::]:1", "udpin:drone:1"])
+def test_the_poses_port_takes_the_waiver_since_no_key_seals_it(tmp_path, port):
+    def pose(**arguments):
+        given = {"mavlink": port} | arguments
+        processes = plan("onboard", given, config=ROOT / "config", scratch=tmp_path)
+        return next(each.parameters for each in processes if each.name == "pose")
+
+    with pytest.raises(InputError, match=r"false poses.*allow_unkeyed"):
+        pose(key_file="link.key")
+    assert pose(allow_unkeyed="true")["allow_unkeyed"] is True
+    assert pose(mavlink="udpin:127.0.0.1:14571")["source"] == "mavlink"
+
+
 def test_the_manual_closes_the_routers_tcp_port():
     manual = "\n".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     commands = re.findall(r"^ +mavlink-routerd .*", manual, re.MULTILINE)

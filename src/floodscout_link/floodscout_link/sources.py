@@ -67,8 +67,7 @@ class PacketFile:
             raise InputError(
                 f"{self.path} is neither a link recording nor a store nor a tlog: check the path"
             )
-        if skipped := recording.skipped_bytes:
-            self.problems.append(f"{self.path}: {skipped} bytes are cut short or damaged")
+        self._tell_of_damage(recording.skipped_bytes)
 
     def _stored(self) -> Iterator[Record]:
         time_ms, last, damaged = 0, None, 0
@@ -88,10 +87,10 @@ class PacketFile:
             self.problems.append(f"{self.path}: {damaged} of its packets are damaged")
 
     def _logged(self) -> Iterator[Record]:
-        from floodscout_link.transports.mavlink import logged_packets  # it is slow to import
+        from floodscout_link.transports import mavlink  # it is slow to import
 
         time_ms, count = 0, 0
-        for packet, time_s in logged_packets(self.path) if self.path.stat().st_size else ():
+        for packet, time_s in mavlink.logged_packets(self.path) if self.path.stat().st_size else ():
             time_ms, count = round(1000 * time_s) if _is_date(time_s) else time_ms, count + 1
             yield Record(PACKET, packet, time_ms)
         if not count:
@@ -99,6 +98,11 @@ class PacketFile:
                 f"{self.path} has no Floodscout packets in it: they pass the pilot's station only "
                 "if the drone's radio is mavlink. To map a video with it, give it as --log"
             )
+        self._tell_of_damage(mavlink.damage_in_log(self.path))
+
+    def _tell_of_damage(self, size_bytes: int) -> None:
+        if size_bytes:
+            self.problems.append(f"{self.path}: {size_bytes} bytes are cut short or damaged")
 
 
 def _is_date(time_s: float) -> bool:

@@ -18,5 +18,5 @@ def execute(arguments: argparse.Namespace) -> None:
     from floodscout_io.tracks.files import read_track
 
     track = read_track(arguments.file, settings)
-    tell_problems(track.problems + track.notes)
+    tell_problems(track.problems + track.notes + settings.warnings)
     track.write_csv(sys.stdout)

@@ -93,6 +93,13 @@ ARGUMENTS = {
     "mavlink_system": _for(
         "downlink.mavlink_system", "ground_station.mavlink_system", "pose.mavlink_system"
     ),
+    "allow_unkeyed": _for(
+        "downlink.allow_unkeyed",
+        "ground_station.allow_unkeyed",
+        "pose.allow_unkeyed",
+        description="Listen beyond loopback with no key. Anyone there can then send false masks "
+        "or poses.",
+    ),
     "radio": _for(
         "downlink.radio",
         "ground_station.radio",

@@ -43,8 +43,9 @@ class ParameterFiles:
 
         `launched` has the nodes' full names, each with the parameters that the launch sets.
         """
+        absent = NODES.keys() - {node.rpartition("/")[2] for node in launched}
         for section in self._sections:
-            _check_names(section)
+            _check_names(section, is_shared=section.words[-1] in absent)
             for node, overridden in launched.items():
                 lost = section.values.keys() - self._values(node).keys() - set(overridden)
                 if lost and section.words == (name := node.rpartition("/")[2],):
@@ -108,8 +109,11 @@ def _sections(tree: Any, words: tuple[str, ...]) -> list[_Section]:
     return found
 
 
-def _check_names(section: _Section) -> None:
-    """A file may hold other programs' nodes and ROS's own parameters, so only slips are refused."""
+def _check_names(section: _Section, *, is_shared: bool) -> None:
+    """A file may hold other programs' nodes and ROS's own parameters, so only slips are refused.
+
+    The node's name `is_shared` if ours is not launched, as `camera` may then be a driver's.
+    """
     node = section.words[-1]
     ours = {name for kind in NODES.values() for name in kind.schema.options()}
     if node not in NODES and node not in _WILDCARDS:
@@ -119,7 +123,7 @@ def _check_names(section: _Section) -> None:
         return
     known = set(NODES[node].schema.options()) if node in NODES else ours
     for name in sorted(section.values.keys() - known):
-        if name in ours:
+        if name in ours and not is_shared:
             takers = (each for each, kind in NODES.items() if name in kind.schema.options())
             raise InputError(
                 f"params_file gives {name} to {node}: give it to {' or '.join(takers)}"

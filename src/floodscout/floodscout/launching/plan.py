@@ -21,6 +21,8 @@ from floodscout.launching.transport import for_reader, for_writer
 from floodscout_core import topics
 from floodscout_core.errors import InputError
 from floodscout_core.schema import Value
+from floodscout_io.pose.port import mavlink_port
+from floodscout_io.pose.settings import PoseSettings
 from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, ROS, RadioSettings
 from floodscout_link.transports.address import check_key
 
@@ -172,13 +174,19 @@ class _Planner:
     def _check_keys(self) -> None:
         """A node would refuse too, but only to be started again and again."""
         for node in self._nodes.keys() & {"downlink", "ground_station"}:
-            waiver = str(self._value(node, "allow_unkeyed") or False)
             settings = RadioSettings(
                 radio=self._value(node, "radio") or ROS,
                 key_file=self._value(node, "key_file") or "",
-                allow_unkeyed=bool(ARGUMENTS["allow_unkeyed"].read("allow_unkeyed", waiver)),
+                allow_unkeyed=self._waives_key(node),
             )
             check_key(settings)
+        if "pose" in self._nodes:
+            where = self._value("pose", "mavlink") or ""
+            mavlink_port(PoseSettings(mavlink=where, allow_unkeyed=self._waives_key("pose")))
+
+    def _waives_key(self, node: str) -> bool:
+        waiver = str(self._value(node, "allow_unkeyed") or False)
+        return bool(ARGUMENTS["allow_unkeyed"].read("allow_unkeyed", waiver))
 
     def _value(self, node: str, name: str) -> Any:
         return self._nodes[node].parameters.get(name, self._files.text(self._in_full(node), name))

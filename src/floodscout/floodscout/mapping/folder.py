@@ -67,6 +67,14 @@ def _building(out: Path, earlier: list[Path]) -> Iterator[Path]:
         raise
 
 
+def problems_of(folder: Path) -> list[str]:
+    """Those that were met when the folder's map was made. A station's has no summary, and none."""
+    try:
+        return [str(each) for each in json.loads((folder / SUMMARY).read_bytes())["problems"]]
+    except (OSError, *MALFORMED):
+        return []
+
+
 def _listed(out: Path) -> set[str]:
     try:
         summary = json.loads((out / SUMMARY).read_bytes())

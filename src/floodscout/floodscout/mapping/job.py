@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from floodscout.mapping.folder import building, earlier_files
+from floodscout.mapping.folder import building, earlier_files, problems_of
 from floodscout.mapping.packets import map_packets
 from floodscout.mapping.settings import MapSettings
 from floodscout_core.clock import Clock
@@ -140,7 +140,7 @@ def _of_map(folder: Path, settings: MapSettings) -> Filler:
     def fill(out: Path, _: threading.Event) -> list[str]:
         with open_map(folder) as old:
             old.copy_to(out)
-        return []
+        return problems_of(folder)
 
     return fill
 
@@ -151,7 +151,7 @@ def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
         raise InputError("log_offset_s and start_height_m are for one video: map each alone")
     flights = [open_flight(path, settings) for path in paths]
     _refuse_unused(settings, {name for flight in flights for name in flight.options}, paths[0])
-    notes = [note for flight in flights for note in flight.notes]
+    notes = [note for flight in flights for note in flight.notes] + settings.warnings
     if settings.pitch_deg:
         notes.append(f"where no angles were recorded, the pitch is taken as {settings.pitch_deg:g}")
     if settings.mount != "gimbal":

@@ -12,7 +12,7 @@ from floodscout_ground.locks import RECORDING_STATUS, read_status
 from floodscout_ground.mission.store import Store
 from floodscout_ground.progress import INCOMPLETE, start_over
 from floodscout_ground.recovery import map_recording
-from floodscout_link.recording import HEADER, Record
+from floodscout_link.recording import HEADER, Record, Recording
 from floodscout_link.seal import Seal
 from floodscout_link.sources import Kind, PacketFile
 from floodscout_link.wire import REMEDIES, Fault
@@ -34,9 +34,11 @@ def map_packets(
         (kept, itertools.chain(*kept), Seal()),
     ):
         if some and not stop.is_set():
-            remedies = _map(records, store, ground, key, stop)
+            faults = _map(records, store, ground, key, stop)
+            if Fault.UNAUTHENTIC in faults and all(_may_hold_noise(file, key) for file in some):
+                faults.remove(Fault.UNAUTHENTIC)
             names = ", ".join(str(file.path) for file in some)
-            problems += [f"{names}: {remedy}" for remedy in remedies]
+            problems += [f"{names}: {REMEDIES[fault]}" for fault in faults]
     for file in files:
         problems += file.problems
         if file.kind is Kind.RECORDING and (
@@ -50,14 +52,19 @@ def map_packets(
 
 def _map(
     records: Iterable[Record], store: Store, ground: Ground, seal: Seal, stop: threading.Event
-) -> list[str]:
-    """Returns the remedies for packets that could not be opened."""
+) -> list[Fault]:
+    """Returns the faults that kept packets shut, of those that have a remedy."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(HEADER)
         file.writelines(record.to_bytes() for record in records)
         file.flush()
         receiver = map_recording(Path(file.name), store, ground, seal, stop)
     start_over(store)  # the map's folder has no recording
-    if receiver.accepted:  # so the key is right, and what fails it is noise
-        del receiver.dropped[Fault.UNAUTHENTIC]
-    return [REMEDIES[fault] for fault in receiver.dropped if fault in REMEDIES]
+    return [fault for fault in receiver.dropped if fault in REMEDIES]
+
+
+def _may_hold_noise(file: PacketFile, seal: Seal) -> bool:
+    """A station records whatever reaches its port. If some of that is sealed, the key is right."""
+    return file.kind is Kind.RECORDING and any(
+        seal.holds(record.body) for record in Recording(file.path)
+    )

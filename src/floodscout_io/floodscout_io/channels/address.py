@@ -34,6 +34,11 @@ class Address(NamedTuple):
         port = _SERIAL.fullmatch(text)
         return cls("serial", port[1], int(port[2])) if port else None
 
+    @property
+    def is_exposed(self) -> bool:
+        """Whether it listens where other computers can reach it."""
+        return self.kind == "udpin" and not is_loopback(self.place)
+
     def open(self, *, name: str) -> Transport:
         try:
             if self.kind == "serial":

@@ -14,7 +14,8 @@ from pymavlink.dialects.v20 import common
 from floodscout_core.bounded import trim
 
 _HEADER_BYTES, _CHECKSUM_BYTES, _SIGNATURE_BYTES = 10, 2, 13
-_MOST_SOURCES, _STAMP_BYTES = 256, 8
+_VERSION_1_HEADER_BYTES, _MOST_SOURCES, _STAMP_BYTES = 6, 256, 8
+_ANY_FRAME = re.compile(rb"\xfd.[\x00\x01]|\xfe.", re.DOTALL)
 
 
 class FrameFinder:
@@ -62,8 +63,32 @@ class FrameFinder:
 
 def logged_messages(path: Path, frames: FrameFinder) -> Iterator[tuple[float, Any]]:
     """The whole ones in a tlog that is not empty, each with when it was received in seconds."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with _mapped(path) as content:
         for start, found in frames.scan(content):
             if not isinstance(found, bytes):
                 stamp = content[max(start - _STAMP_BYTES, 0) : start]
                 yield int.from_bytes(stamp, "big") / 1e6, found
+
+
+def damaged_bytes(path: Path, frames: FrameFinder) -> int:
+    """How much of a tlog that is not empty is no run of times and frames.
+
+    The frames that `frames` looks for must also have their checksums right.
+    """
+    with _mapped(path) as content:
+        broken = {start for start, found in frames.scan(content) if isinstance(found, bytes)}
+        at = whole = 0
+        while found := _ANY_FRAME.search(content, at + _STAMP_BYTES):
+            start, head = found.start(), found[0]
+            size = _VERSION_1_HEADER_BYTES + head[1] + _CHECKSUM_BYTES
+            if head[0] == 0xFD:
+                size += _HEADER_BYTES - _VERSION_1_HEADER_BYTES + head[2] * _SIGNATURE_BYTES
+            at = start + size
+            if at <= len(content) and start not in broken:
+                whole += _STAMP_BYTES + size
+        return len(content) - whole
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -53,11 +53,13 @@ class AutopilotSettings(Settings):
     )
 
     @property
-    def has_unused_mount_angles(self) -> bool:
-        """Whether they were changed, although the camera's angles are the gimbal's."""
+    def warnings(self) -> list[str]:
+        """Of settings that were changed, and have no effect."""
         names = "mount_yaw_deg", "mount_pitch_deg", "mount_roll_deg"
         is_changed = any(getattr(self, name) != self.options()[name].default for name in names)
-        return is_changed and self.mount == "gimbal"
+        if is_changed and self.mount == "gimbal":
+            return ["the mount's angles are unused while mount is gimbal: set it to fixed or level"]
+        return []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +68,9 @@ class PoseSettings(AutopilotSettings):
         "",
         "Where to listen for MAVLink: udpin:HOST:PORT or DEVICE:BAUD. Empty hears what the "
         "downlink's MAVLink radio hears.",
+    )
+    allow_unkeyed: bool = option(
+        False, "Listen for MAVLink beyond loopback. Anyone there can then send false poses."
     )
 
 

@@ -145,7 +145,8 @@ class BagReel:
 
     @property
     def problems(self) -> list[str]:
-        return self._footage.problems + self._poses.problems + sorted(self._faults)
+        found = self._footage.problems + self._poses.problems + sorted(self._faults)
+        return found + self._settings.warnings
 
     def __iter__(self) -> Iterator[Event]:
         footage, time_ns = self._footage, 0

@@ -9,11 +9,11 @@ from floodscout_core.errors import InputError
 from floodscout_core.fields import fix_fields, pose_fields
 from floodscout_core.health import Health
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_io.channels.address import Address
 from floodscout_io.channels.base import Transport
 from floodscout_io.pose.adapter import Take
 from floodscout_io.pose.autopilots import Autopilots, inputs_under
 from floodscout_io.pose.mavlink import Mavlink, pose_frames
+from floodscout_io.pose.port import mavlink_port
 from floodscout_io.pose.settings import PoseSettings
 
 _LOOK_EVERY_S, _READ_EVERY_S = 0.5, 0.01
@@ -32,10 +32,8 @@ class PoseNode(FloodscoutNode[PoseSettings]):
             settings = replace(settings, source="mavlink")
         if settings.mavlink and settings.source != "mavlink":
             raise InputError(f"mavlink is set, and source is {settings.source}: give only one")
-        if settings.has_unused_mount_angles:
-            self.get_logger().warning(
-                "the mount's angles are not used, since mount is gimbal: set it to fixed or level"
-            )
+        for warning in settings.warnings:
+            self.get_logger().warning(warning)
         self._autopilots, self._frames = Autopilots(settings), pose_frames()
         self._followed: set[str] = set()
         self._lacking = ""
@@ -80,14 +78,9 @@ class PoseNode(FloodscoutNode[PoseSettings]):
             except OSError as error:
                 self._reject(InputError(f"{where} fails ({error}): check its cable"))
 
-        if not where:
+        if not (address := mavlink_port(self.settings)):
             self.listen(topics.LINK_MAVLINK, lambda packet: feed(bytes(packet.data)))
             return
-        address = Address.parse(where.removeprefix("mavlink:"))
-        if not address or address.kind == "udpout":
-            raise InputError(
-                f"mavlink is {where!r}: give udpin:HOST:PORT or DEVICE:BAUD, since it only listens"
-            )
         self._channel = channel = address.open(name=where)
         self.every(_READ_EVERY_S, read, self.steady_clock)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from floodscout_core.errors import InputError
-from floodscout_io.channels.address import Address, is_loopback
+from floodscout_io.channels.address import Address
 from floodscout_io.channels.base import Transport
 from floodscout_link.seal import MAKE_A_KEY
 from floodscout_link.settings import MAVLINK, RADIO_FORMS, RadioSettings
@@ -12,8 +12,7 @@ from floodscout_link.settings import MAVLINK, RADIO_FORMS, RadioSettings
 def check_key(settings: RadioSettings) -> None:
     """Raises InputError if the radio listens beyond loopback with no key, unless that is waived."""
     address = _address_of(settings)
-    is_exposed = address and address.kind == "udpin" and not is_loopback(address.place)
-    if is_exposed and not (settings.key_file or settings.allow_unkeyed):
+    if address and address.is_exposed and not (settings.key_file or settings.allow_unkeyed):
         raise InputError(
             f"anyone on the network could send false packets to {settings.radio.strip()}: give "
             f"both ends a key_file ({MAKE_A_KEY}), or set allow_unkeyed if you trust the network"

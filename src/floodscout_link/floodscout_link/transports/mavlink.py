@@ -11,7 +11,7 @@ from typing import Any
 from pymavlink.dialects.v20 import common
 
 from floodscout_io.channels.base import Transport
-from floodscout_io.channels.frames import FrameFinder, logged_messages
+from floodscout_io.channels.frames import FrameFinder, damaged_bytes, logged_messages
 from floodscout_link.packets import has_magic
 from floodscout_link.settings import FIRST_MAVLINK_TYPE, RadioSettings
 
@@ -82,6 +82,11 @@ def logged_packets(path: Path) -> Iterator[tuple[bytes, float]]:
         is_ours = kind >= FIRST_MAVLINK_TYPE and has_magic(packet)
         if is_ours and message.get_srcComponent() != GROUND_COMPONENT:
             yield packet, time_s
+
+
+def damage_in_log(path: Path) -> int:
+    """The bytes of a pilot's tlog in which packets may have been lost."""
+    return damaged_bytes(path, FrameFinder(_IDS))
 
 
 def _payload_of(message: Any) -> tuple[int, bytes]:
