@@ -139,21 +139,25 @@ def test_files_without_packets_are_told_apart(tmp_path, capsys):
     assert kind_of(tmp_path / "bag.db3") is None
 
 
-@pytest.mark.parametrize("name", ["a.store", "a.tlog"])
+@pytest.mark.parametrize("name", ["a.store", "a.tlog", "a.fslink"])
 def test_damage_anywhere_gives_only_true_packets_or_a_clear_error(tmp_path, name):
-    write_tlog(tmp_path / "a.tlog", fly(tmp_path / "a.store"))
+    write_tlog(tmp_path / "a.tlog", sent := fly(tmp_path / "a.store"))
+    write_recording(tmp_path / "a.fslink", sent)
     path, rng, told = tmp_path / name, random.Random(0), 0
     content, whole = path.read_bytes(), [record.body for record in PacketFile(path)]
     used = [place for place, byte in enumerate(content) if byte]
-    for _ in range(60):
-        damaged = bytearray(content)
-        damaged[rng.choice(used)] ^= 1 << rng.randrange(8)
+    for trial in range(30 if name == "a.store" else 150):
+        damaged, place, size = bytearray(content), rng.choice(used), rng.choice([4, 60, 512])
+        flipped = bytes([content[place] ^ 1 << rng.randrange(8)])
+        patch = [flipped, bytes(size), rng.randbytes(size)][trial % 3][: len(content) - place]
+        damaged[place : place + len(patch)] = patch
         path.write_bytes(damaged)
         with contextlib.suppress(InputError):
             file = PacketFile(path)
             found = [record.body for record in file]
             assert set(found) <= set(whole)
-            assert found == whole or file.problems
+            # A frame whose id is damaged passes for another message, as if the radio had lost it.
+            assert file.problems or len(found) >= len(whole) - (name == "a.tlog")
             told += found != whole
     assert told
 
@@ -188,6 +192,18 @@ def test_a_map_of_a_damaged_store_is_incomplete(tmp_path):
         store.execute("UPDATE packets SET packet = substr(packet, 2) WHERE picture = 6")
     made = make_map(tmp_path / "store", tmp_path / "map", LEVEL)
     assert made["status"] == "incomplete" and "packets are damaged" in made["problems"][0]
+
+
+def test_a_store_whose_page_has_lost_rows_and_still_reads_says_so(tmp_path):
+    fly(store := tmp_path / "store")
+    with contextlib.closing(sqlite3.connect(store)) as database:
+        query = "SELECT (rootpage - 1) * page_size FROM sqlite_master, pragma_page_size"
+        (page_at,) = database.execute(f"{query} WHERE name = 'packets'").fetchone()
+    content, count = bytearray(store.read_bytes()), len(list(PacketFile(store)))
+    content[page_at + 4] -= 2  # the low byte of its count of rows
+    store.write_bytes(content)
+    file = PacketFile(store)
+    assert len(list(file)) == count - 2 and "damaged" in file.problems[0]
 
 
 def test_a_store_whose_power_was_cut_is_mapped_from_a_read_only_card(tmp_path):

@@ -318,6 +318,18 @@ def test_a_map_of_a_damaged_recording_says_so_for_good(tmp_path, damage):
     assert INCOMPLETE in made["notes"]
 
 
+def test_a_missions_export_tells_of_pictures_that_only_its_own_map_has(tmp_path):
+    folder = mission(tmp_path / "mission", seen(scene(), 0))
+    older = (folder / "link.fslink").read_bytes()
+    mission(folder, seen(scene(POND), 4))
+    assert make_map(folder, tmp_path / "whole", LEVEL)["status"] == "complete"
+    (folder / "link.fslink").write_bytes(older)  # as from a backup, with no record damaged
+    made = make_map(folder, tmp_path / "map", LEVEL)
+    assert made["status"] == "incomplete" and "has 4 picture(s)" in made["problems"][0]
+    garble_the_schema(folder)
+    assert make_map(folder, tmp_path / "remade", LEVEL)["pictures_mapped"] == 4
+
+
 def test_records_are_found_across_the_pieces_that_a_recording_is_read_in(tmp_path, monkeypatch):
     rng = random.Random(0)
     bodies = [rng.randbytes(rng.choice([0, 9, 300, 2048])) for _ in range(60)]

@@ -211,10 +211,10 @@ def test_the_downlink_counts_bad_input_and_can_be_cycled(peer):
         ("semantic_extractor", "semantic_extractor", "task:=road", "one of: buildings, damage"),
         ("floodscout_link", "downlink", "mavlink_system:=255", "from 1 to 254"),
         ("floodscout_ground", "ground_station", "key_file:=missing", "cannot read missing"),
-        # No computer has this address, so nothing listens even if a node does not refuse.
-        ("floodscout_ground", "ground_station", "radio:=udpin:192.0.2.1:1", "allow_unkeyed"),
-        ("floodscout_link", "downlink", "radio:=mavlink:udpin:192.0.2.1:1", "allow_unkeyed"),
-        ("floodscout_io", "pose", "mavlink:=udpin:192.0.2.1:1", "allow_unkeyed"),
+        # They take 127.1 for a name. It is loopback, so nothing is exposed if one fails to refuse.
+        ("floodscout_ground", "ground_station", "radio:=udpin:127.1:1", "allow_unkeyed"),
+        ("floodscout_link", "downlink", "radio:=mavlink:udpin:127.1:1", "allow_unkeyed"),
+        ("floodscout_io", "pose", "mavlink:=udpin:127.1:1", "allow_unkeyed"),
     ],
 )
 def test_a_bad_start_names_its_cause(peer, package, executable, parameter, cause):

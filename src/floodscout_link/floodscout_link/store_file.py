@@ -82,6 +82,9 @@ def stored_packets(path: Path) -> Iterator[bytes]:
             database.execute("PRAGMA writable_schema = ON")  # or a file cut short does not open
             _check(database, path)
             yield from _packets(database)
+            # Rows can be gone from a page that still reads well.
+            if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("its pages do not fit together")
     except FAULTS as error:
         if is_damage(error):
             raise DamagedStoreError(f"{path}: parts of it are damaged") from error

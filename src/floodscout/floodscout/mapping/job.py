@@ -22,7 +22,7 @@ from floodscout_ground.journal import RECORDING_NAME
 from floodscout_ground.mission import database
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.store import MAPPED, Store
 from floodscout_ground.progress import INCOMPLETE
 from floodscout_ground.recovery import has_packets
 from floodscout_ground.roads.survey import load_roads
@@ -118,10 +118,30 @@ def _filler(paths: list[Path], settings: MapSettings) -> Filler:
     ground, seal = Ground(settings, guesses=False), read_seal(settings.key_file)
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
+        known = max(map(_pictures_on_map, paths))
         with _filling(out, Clock.UTC, stop) as store:
-            return map_packets(found, store, ground, seal, stop)
+            problems = map_packets(found, store, ground, seal, stop)
+            if (lacking := known - sum(store.counts().values())) > 0 and not stop.is_set():
+                store.note(INCOMPLETE)
+                problems.append(
+                    f"the mission's own map has {lacking} picture(s) that its recording does not "
+                    "give: `floodscout ground` exports that map from its page"
+                )
+            return problems
 
     return fill
+
+
+def _pictures_on_map(folder: Path) -> int:
+    """0 if it has no map that can be read. It trusts nothing else of one that may be damaged."""
+    query = "SELECT count(*) FROM pictures WHERE cause = ?"
+    with (
+        contextlib.suppress(InputError),
+        contextlib.closing(database.connect(folder)) as connection,
+        database.explaining_faults(folder),
+    ):
+        return int(connection.execute(query, [MAPPED]).fetchone()[0])
+    return 0
 
 
 def _packets_in(path: Path) -> Path | None:
