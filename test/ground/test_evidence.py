@@ -90,6 +90,8 @@ def test_near_views_win_and_water_rises_sooner_than_it_falls(tmp_path, first, se
         ({0: [LAND] * 2 + [WET]}, WATER, "FLOODED"),
         ({0: [LAND] * 30 + [WET] * 3}, WATER, "FLOODED"),
         ({0: [LAND] * 30 + [WET] * 3 + [LAND]}, DISPUTED, "DISPUTED"),
+        ({0: [WET] * 3 + [LAND] * 30}, DISPUTED, "DISPUTED"),
+        ({0: [WET] * 3 + [LAND] * 30, 300: [LAND]}, DRY, "CLEAR"),
         ({0: [LAND] * 30, 240: [WET]}, WATER, "FLOODED"),
         ({0: [WET] * 30, 600: [LAND]}, DRY, "CLEAR"),
         ({0: [WET] * 3, 600: [TREES] * 30}, COVERED_WATER, "FLOODED"),
@@ -180,9 +182,10 @@ def test_water_from_a_later_pass_casts_doubt_as_far_as_both_errors_reach(tmp_pat
     assert findings_at(make_mission(tmp_path / "b", together), 0) == ["CLEAR"]
 
 
-def test_a_road_is_not_clear_by_the_grass_beside_the_trees_that_may_hide_it(tmp_path):
-    trees = "tree", -60, 3, 60, 12
-    make_mission(tmp_path, sighting(scene(trees, ("dry road", 0, -5, 60, -1))))
+@pytest.mark.parametrize("name", ["tree", "unknown"])
+def test_a_road_is_not_clear_by_the_grass_beside_what_may_hide_it(tmp_path, name):
+    wide, speck = (name, -60, 3, 60, 12), ("unknown", 80, 3, 90, 5)
+    make_mission(tmp_path, sighting(scene(wide, speck, ("dry road", 0, -5, 60, -1))))
     assert findings_at(tmp_path, -30, 30, 85) == ["UNSEEN", "CLEAR", "CLEAR"]
 
 

@@ -19,6 +19,7 @@ from maps import (
     NOON_S,
     POND,
     are_alike,
+    cells_at,
     findings_at,
     follow,
     hover,
@@ -81,6 +82,18 @@ FLOODS = {
     "last week is replayed": (
         flight(WET, 0) + flight(LAND, 600, drone_off_s=-7 * DAY_S, gps=False)
     ),
+    "a sender is minutes ahead": flight(LAND, 0, count=9, drone_off_s=500) + flight(WET, 60),
+    "it is, and held up, though GPS bears out the station": (
+        flight(WET, 100) + heard_later(flight(LAND, 0, drone_off_s=1200), 600)
+    ),
+    "it is, though another drone bears out the station": (
+        flight(WET, 100, gps=False) + heard_later(flight(LAND, 0, drone_off_s=1200), 600)
+    ),
+    "a clock jumps forward in an outage": (
+        flight(LAND, 0)
+        + flight(scene(ground="unknown"), 610, gps=False, run=1)
+        + heard_later(flight(WET, 600, drone_off_s=-3600, gps=False, run=1), 20)
+    ),
     "a drone with no date is replayed": (
         flight(WET, 0) + flight(LAND, 600, drone_off_s=UNSET_S, gps=False)
     ),
@@ -116,11 +129,35 @@ def test_the_recordings_from_the_field_show_the_road_flooded(shared_data, tmp_pa
     assert "flooded" in states and "clear" not in states
 
 
-@pytest.mark.parametrize("clocks", [{"drone_off_s": 600}, {"drone_off_s": -600, "gps": False}])
+@pytest.mark.parametrize("clocks", [{"drone_off_s": 3600}, {"drone_off_s": 3600, "gps": False}])
 def test_ground_seen_at_a_doubtful_time_is_unknown_and_the_map_says_why(tmp_path, clocks):
     follow(record(tmp_path, flight(LAND, 0, **clocks)))
     assert (kinds_at(tmp_path, (0, 0)), findings_at(tmp_path, 0)) == ([UNTIMED], ["UNTIMED"])
     assert "set both clocks" in summary(tmp_path)["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("heard", "seen_s"),
+    [
+        (flight(LAND, 0, station_off_s=-200), -198),
+        (flight(LAND, 0, station_off_s=-200, gps=False), -198),
+        (flight(LAND, 0, station_off_s=200, gps=False), 2),
+        (heard_later(flight(LAND, 0, gps=False), 3600), 2),
+        (flight(LAND, 0, drone_off_s=-400 * DAY_S, gps=False), 2 - 400 * DAY_S),
+    ],
+    ids=["laptop behind GPS", "laptop behind", "laptop ahead", "backlog", "old bag"],
+)
+def test_ordinary_differences_of_clocks_leave_dry_ground_with_the_earlier_date(
+    tmp_path, heard, seen_s
+):
+    assert findings_at(follow(record(tmp_path, heard)), 0) == ["CLEAR"]
+    assert cells_at(tmp_path, (0, 0)).seen_s == NOON_S + seen_s
+
+
+def test_correcting_the_laptop_casts_no_doubt_on_earlier_pictures_with_gps_time(tmp_path):
+    late = NOON_S + 900, packets(LAND, pose(), number=9, time_s=NOON_S + 9, run=0)
+    follow(record(tmp_path, [*flight(LAND, 0), late, *flight(LAND, 700)]))
+    assert summary(tmp_path)["notes"] == []
 
 
 @pytest.mark.parametrize(
@@ -132,8 +169,16 @@ def test_ground_seen_at_a_doubtful_time_is_unknown_and_the_map_says_why(tmp_path
         flight(WET, 0, station_off_s=3600) + flight(LAND, 600, station_off_s=3600),
         flight(WET, 0, drone_off_s=DAY_S) + flight(LAND, 300) + flight(LAND, 700),
         flight(WET, 0, gps=False) + flight(LAND, 600) + heard_later(flight(WET, 0, gps=False), 900),
+        flight(WET, 0, station_off_s=-200) + flight(LAND, 600, station_off_s=-200),
+        [
+            (NOON_S + 601 + n, hover(LAND if at_s > 100 else WET, [at_s], is_verified=False)[0][1])
+            for n, at_s in enumerate(range(600, -1, -50))
+        ],
     ],
-    ids=["GPS", "no GPS", "late water", "laptop ahead", "water from the future", "water replayed"],
+    ids=[
+        *("GPS", "no GPS", "late water", "laptop ahead", "water from the future"),
+        *("water replayed", "laptop behind", "a backlog without GPS, newest first"),
+    ],
 )
 def test_water_that_has_receded_is_cleared(tmp_path, heard):
     assert findings_at(follow(record(tmp_path, heard)), 0) == ["CLEAR"]

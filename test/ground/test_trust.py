@@ -35,6 +35,7 @@ SEEDS = range(int(os.environ.get("FLOODSCOUT_TEST_HISTORIES", "24")))
 FORDS = -24, 0, 24
 """Metres east of home, where the road can flood."""
 DAY_S, STEP_S = 86400, 0.5
+LAPTOPS_OFF_S = -1800, -400, 400, 1800
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +47,8 @@ class DroneClock:
 CLOCKS = [
     *[DroneClock()] * 5,
     *[DroneClock(is_verified=False)] * 2,
-    *(DroneClock(off_s, False) for off_s in (-40, 40, -1800, 1800, -7 * DAY_S, DAY_S)),
-    *(DroneClock(off_s) for off_s in (40, 1800, DAY_S, -DAY_S)),
+    *(DroneClock(off_s, False) for off_s in (-40, 40, -400, 400, -1800, 1800, -7 * DAY_S, DAY_S)),
+    *(DroneClock(off_s) for off_s in (40, 400, 1800, DAY_S, -DAY_S)),
     DroneClock(1000 - NOON_S, False),
 ]
 
@@ -88,7 +89,8 @@ class History:
             roads=str(write_osm(folder / "roads.osm", [({}, [(-45, 0), (45, 0)])])),
             key_file=rng.choice(["", str(folder / "key")]),
         )
-        self.now_s, self.station_off_s = float(NOON_S), rng.choice([0, 0, 0, 1800, -1800])
+        self.now_s, self.station_off_s = float(NOON_S), rng.choice([0, 0, 0, 0, *LAPTOPS_OFF_S])
+        self.log.append(("station's clock", self.station_off_s))
         self.flooded, self.truths, self.tapes = set(), {}, []
         self.witness = Receiver(read_seal(self.settings.key_file))
         self.radio, self.roads = Radio(), load_roads(self.settings)
@@ -127,6 +129,9 @@ class History:
         drone, clock, count = rng.randint(1, 2), rng.choice(CLOCKS), rng.choice([1, 2, 3, 5])
         if rng.random() < 0.15:  # it takes its time from the station's laptop
             clock = DroneClock(self.station_off_s, False)
+        # Nothing shows that GPS is ahead while the station is ahead too.
+        if clock.is_verified and clock.off_s > 60 and self.station_off_s > 0:
+            clock = DroneClock(DAY_S)
         link = rng.choice(["clean", "clean", "lossy", "one way", "late start", "out", "held up"])
         # A clock that is ahead by just as long as its packets are late looks right to anyone.
         if 0 < max(clock.off_s, clock.off_s - self.station_off_s) < DAY_S / 2:
@@ -187,7 +192,7 @@ class History:
             self.step(sent)
 
     def set_station_clock(self):
-        self.station_off_s = 0 if self.station_off_s else self.rng.choice([1800, -1800])
+        self.station_off_s = 0 if self.station_off_s else self.rng.choice(LAPTOPS_OFF_S)
         self.log.append(("station's clock", self.station_off_s))
 
     def restart(self):

@@ -26,9 +26,9 @@ class Trust(enum.IntEnum):
     AGREED = 1
     """The drone's clock and the station's agree."""
     TIED = 2
-    """There is only one clock to go by. It shows dry ground where no water was ever seen."""
+    """No second clock bears it out. It shows dry ground where no water was ever seen."""
     DOUBTFUL = 3
-    """The clocks disagree. It adds water, and shows no dry ground."""
+    """It may be older than any clock says. It adds water, and shows no dry ground."""
 
 
 class Moment(NamedTuple):
@@ -290,8 +290,9 @@ def _judge_water(
     hidden = _weight_against(cover, wet_s) + _weight_against(oblique, wet_s)
 
     run = min(_sightings_after(water, -1), _RUN)
-    is_answered = dry_after_s > _RECEDING_S or _sightings_after(dry, wet_s) >= max(run, 1)
-    if is_answered and of_dry >= _CLEARING_ODDS * wet:
+    # No count of dry pictures makes a run a stray: a hover repeats its mistake, such as glare.
+    is_stray = run < _RUN and _sightings_after(dry, wet_s) >= max(run, 1)
+    if (is_stray or dry_after_s > _RECEDING_S) and of_dry >= _CLEARING_ODDS * wet:
         return cells.UNSEEN, DRY, of_dry / (of_dry + wet)
     share = wet / (wet + of_dry + hidden)
     land_s = max(dry["time_s"], cover["time_s"], oblique["time_s"])

@@ -127,6 +127,10 @@ class Store:
     def enter_arrival(self, key: PictureKey, arrival: Arrival) -> None:
         self._replace("arrivals", key, arrival)
 
+    def has_arrivals(self, trust: Trust) -> bool:
+        query = "SELECT 1 FROM arrivals WHERE trust = ?"
+        return bool(self._database.execute(query, [trust.value]).fetchone())
+
     def arrivals_around(self, key: PictureKey) -> tuple[Arrival | None, Arrival | None]:
         """The nearest of its run before it, and the nearest after."""
         before, after = self._around(f"{_ARRIVAL} FROM arrivals WHERE", key, 1)
@@ -138,10 +142,11 @@ class Store:
             "UPDATE arrivals SET lag_s = lag_s + ? WHERE NOT is_verified", [step_s]
         )
 
-    def doubt(self, *, after_s: float, now_s: float, verified_after_s: float = math.inf) -> None:
+    def doubt(self, *, after_s: float, now_s: float, verified_after_s: float = math.inf) -> bool:
         """Withdraw the dry ground of pictures that are dated after then, and date none after now.
 
-        Water that they had cleared comes back. Times from GPS have their own limit.
+        Water that they had cleared comes back. Times from GPS have their own limit. Returns
+        whether there were any.
         """
         chosen = (
             f"(trust IN ({Trust.AGREED.value}, {Trust.TIED.value}) AND time_s > :after OR "
@@ -152,6 +157,7 @@ class Store:
         (from_s,) = self._database.execute(query, values).fetchone()
         change = f"trust = {Trust.DOUBTFUL.value}, time_s = min(time_s, :now)"
         self._correct(change, chosen, values, lambda found: evidence.doubt_land(found, from_s))
+        return from_s is not None
 
     def limit_water(self, *, after_s: float, now_s: float) -> None:
         """Take water that is dated after then as seen now."""

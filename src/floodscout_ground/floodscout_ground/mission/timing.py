@@ -14,16 +14,18 @@ from floodscout_ground.mission.tiles import PictureKey
 from floodscout_link.picture import Caption
 
 _AGREE_S = 60.0
+_DRIFT_S = 900.0
+"""A laptop that has long been offline may be this far behind."""
 _LATENCY_S = 5.0
 """A smaller difference between two clocks cannot be told from the radio's delay."""
 NOTES = {
     Trust.TIED: (
-        "a drone's clock is wrong or cannot be checked, so its pictures clear no water: give it "
-        "GPS time"
+        "the time of some pictures cannot be checked, so they clear no water: give the drone GPS "
+        "time, and set the station's clock"
     ),
     Trust.DOUBTFUL: (
-        "a drone's clock is wrong, or the station's is, or old packets were sent again. Those "
-        "pictures add water but show no dry ground: set both clocks, and restart the drone's sender"
+        "a drone's clock is wrong, or the station's is. Its pictures add water but show no dry "
+        "ground: set both clocks, and restart the drone's sender"
     ),
 }
 
@@ -97,12 +99,15 @@ class Timing:
         """A clock that is set back was wrong before or is wrong now, and so vouches for nothing."""
         if (step_s := heard_s - self._last_s) < -_AGREE_S:
             self._store.shift_lags(step_s)
-            self._store.doubt(after_s=-math.inf, now_s=heard_s, verified_after_s=heard_s)
-            self._store.note(NOTES[Trust.DOUBTFUL])
+            self._doubt(after_s=-math.inf, now_s=heard_s, verified_after_s=heard_s)
             self._store.set_fact("confirmed_s", None)
             self._confirmed_s, self._last_s = None, heard_s
         self._last_s = max(self._last_s, heard_s)
         self._store.set_fact("heard_s", self._last_s)
+
+    def _doubt(self, **limits_s: float) -> None:
+        if self._store.doubt(**limits_s):
+            self._store.note(NOTES[Trust.DOUBTFUL])
 
     def _by_stamp_alone(self, heard: _Heard) -> Moment:
         if heard.is_verified:
@@ -112,10 +117,13 @@ class Timing:
     def _by_gps(self, heard: _Heard, lag_s: float) -> Moment:
         """A stamp in the past is a backlog's or a replay's, and true of either."""
         stamp_s, heard_s = heard.stamp_s, heard.heard_s
-        if lag_s < -_AGREE_S:
+        if lag_s < -_DRIFT_S:
             return Moment(stamp_s + lag_s, self._unless_confirmed(heard_s, stamp_s), Trust.DOUBTFUL)
+        if lag_s < -_AGREE_S:  # the station has drifted, unless another drone bears it out
+            is_denied = self._confirmed_s is not None or self._store.has_arrivals(Trust.AGREED)
+            return Moment(stamp_s + lag_s, stamp_s, Trust.TIED if is_denied else Trust.VERIFIED)
         if heard.delay_s > _AGREE_S:  # or else the station is ahead, with any drone that agrees
-            self._store.doubt(after_s=max(stamp_s, self._confirmed_s or 0), now_s=heard_s)
+            self._doubt(after_s=max(stamp_s, self._confirmed_s or 0), now_s=heard_s)
         elif not heard.is_of_earlier_run:
             if self._confirmed_s is None:
                 self._store.limit_water(after_s=heard_s + _AGREE_S, now_s=heard_s)
@@ -125,27 +133,32 @@ class Timing:
         return Moment(stamp_s + min(_beyond_latency(lag_s), 0), stamp_s, Trust.VERIFIED)
 
     def _by_both_clocks(self, heard: _Heard, lag_s: float, *, is_live: bool) -> Moment:
-        stamp_s, before, after = heard.stamp_s, heard.before, heard.after
-        # A picture that is later than the rest was held up, or else its clock has been set back.
-        latest_s = heard.heard_s
-        if heard.delay_s - lag_s <= _AGREE_S and after in (None, *heard.kin):
-            latest_s = stamp_s + _beyond_latency(lag_s)
-        elif before and after and len(heard.kin) == 2:
-            latest_s = stamp_s + max(each.wet_s - each.stamp_s for each in (before, after))
-        elif after:
-            latest_s = after.wet_s
-        latest_s = min(latest_s, heard.heard_s + _LATENCY_S)
-
+        stamp_s, latest_s = heard.stamp_s, min(_latest_s(heard, lag_s), heard.heard_s + _LATENCY_S)
         if is_live and abs(lag_s) <= _AGREE_S:
             time_s = stamp_s + min(_beyond_latency(lag_s), 0)
             return Moment(time_s, max(latest_s, stamp_s), Trust.AGREED)
-        is_unset = is_live and stamp_s <= EARLIEST_DATE_S
         wet_s = self._unless_confirmed(latest_s, stamp_s)
-        return Moment(stamp_s + lag_s, wet_s, Trust.TIED if is_unset else Trust.DOUBTFUL)
+        if stamp_s <= EARLIEST_DATE_S:
+            return Moment(stamp_s + lag_s, wet_s, Trust.TIED if is_live else Trust.DOUBTFUL)
+        # A past date may be a backlog's or a replay's, so the dry ground is as old as it says.
+        trust = Trust.TIED if lag_s >= -_DRIFT_S else Trust.DOUBTFUL
+        return Moment(stamp_s + min(lag_s, 0), wet_s, trust)
 
     def _unless_confirmed(self, latest_s: float, stamp_s: float) -> float:
         """A stamp from the future may be right, until GPS has borne out the station's clock."""
         return max(latest_s, stamp_s) if self._confirmed_s is None else latest_s
+
+
+def _latest_s(heard: _Heard, lag_s: float) -> float:
+    """A picture that is later than the rest was held up, or else its clock has jumped."""
+    stamp_s, after, kin = heard.stamp_s, heard.after, heard.kin
+    if heard.delay_s - lag_s <= _AGREE_S and after in (None, *kin):
+        return stamp_s + _beyond_latency(lag_s)
+    if not after:
+        return heard.heard_s
+    if len(kin) == 2 or (after in kin and after.stamp_s - stamp_s <= _AGREE_S):
+        return stamp_s + max(each.wet_s - each.stamp_s for each in kin)
+    return after.wet_s
 
 
 def _beyond_latency(lag_s: float) -> float:

@@ -168,7 +168,7 @@ class Roads:
         # Format 1 took ground for dry however unsure its place was.
         is_dry = (here.kind == cells.DRY) & (errors_m <= cells.MAX_DRY_ERROR_M)
         # The road is somewhere within the error. Either it shows there, or nothing could hide it.
-        is_itself_seen = is_near(around.is_road > 0) | ~is_near(around.kind == cells.COVERED)
+        is_itself_seen = is_near(around.is_road > 0) | ~is_near(_could_hide(around, side_m))
         is_deck_dry = is_bridge & is_dry
         rules = {
             Finding.FLOODED: is_water & (is_open | (levels == Level.UNDERPASS)),
@@ -181,6 +181,17 @@ class Roads:
         findings = np.select(list(rules.values()), list(rules), Finding.UNSEEN).astype(np.uint8)
         is_seen = (findings != Finding.UNSEEN) & ~np.isin(here.kind, (cells.UNSEEN, cells.UNTIMED))
         return steps, findings, np.where(is_seen, here.seen_s, np.nan)
+
+
+def _could_hide(around: Cells, side_m: float) -> NDArray[np.bool_]:
+    """Cover, and gaps as wide as a road amid seen ground, such as doubtful water leaves."""
+    is_seen, reached = around.kind != cells.UNSEEN, np.logical_or.accumulate
+    in_row = reached(is_seen, 1) & reached(is_seen[:, ::-1], 1)[:, ::-1]
+    in_column = reached(is_seen) & reached(is_seen[::-1])[::-1]
+    square = np.ones((2 * round(_HALF_ROAD_M / side_m) + 1,) * 2, np.uint8)
+    gaps = ((in_row | in_column) & ~is_seen).view(np.uint8)
+    is_wide = cv2.morphologyEx(gaps, cv2.MORPH_OPEN, square) > 0
+    return np.asarray(is_wide | (around.kind == cells.COVERED))
 
 
 def _nearest_water(around: Cells, x: Indices, y: Indices) -> tuple[NDArray[np.float64], Cells]:
