@@ -31,7 +31,7 @@ from floodscout_link.sender import Sender
 from floodscout_link.settings import SenderSettings
 from maps import CAMERA, ID, NOON_S, degrees, full_disk, pose, scene, write_osm
 
-SEEDS = range(int(os.environ.get("FLOODSCOUT_TEST_HISTORIES", "24")))
+SEEDS = range(int(os.environ.get("FLOODSCOUT_TEST_HISTORIES", "25")))
 FORDS = -24, 0, 24
 """Metres east of home, where the road can flood."""
 DAY_S, STEP_S = 86400, 0.5
@@ -44,13 +44,15 @@ class DroneClock:
     is_verified: bool = True
 
 
-CLOCKS = [
-    *[DroneClock()] * 5,
-    *[DroneClock(is_verified=False)] * 2,
+GPS, NO_GPS = DroneClock(), DroneClock(is_verified=False)
+WRONG_CLOCKS = [
     *(DroneClock(off_s, False) for off_s in (-40, 40, -400, 400, -1800, 1800, -7 * DAY_S, DAY_S)),
     *(DroneClock(off_s) for off_s in (40, 400, 1800, DAY_S, -DAY_S)),
     DroneClock(1000 - NOON_S, False),
 ]
+LINKS = "lossy", "one way", "late start", "out", "held up"
+FAULTS = "drone's clock", "station's clock", "replay", "restart", "disk"
+"""A history has much of one of these and a little of all, since evenly mixed they seldom bite."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,8 +82,8 @@ class Radio:
 
 
 class History:
-    def __init__(self, folder, rng):
-        self.folder, self.rng, self.log = folder, rng, []
+    def __init__(self, folder, rng, fault):
+        self.folder, self.rng, self.fault, self.log = folder, rng, fault, []
         (folder / "key").write_text("sixteen characters")
         self.settings = StationSettings(
             out=str(folder / "mission"),
@@ -89,8 +91,10 @@ class History:
             roads=str(write_osm(folder / "roads.osm", [({}, [(-45, 0), (45, 0)])])),
             key_file=rng.choice(["", str(folder / "key")]),
         )
-        self.now_s, self.station_off_s = float(NOON_S), rng.choice([0, 0, 0, 0, *LAPTOPS_OFF_S])
-        self.log.append(("station's clock", self.station_off_s))
+        self.now_s, self.station_off_s = float(NOON_S), 0
+        self.are_clocks_right = True
+        if self.meets("station's clock"):
+            self.set_station_clock()
         self.flooded, self.truths, self.tapes = set(), {}, []
         self.witness = Receiver(read_seal(self.settings.key_file))
         self.radio, self.roads = Radio(), load_roads(self.settings)
@@ -99,6 +103,9 @@ class History:
     @property
     def wall_s(self):
         return self.now_s + self.station_off_s
+
+    def meets(self, fault):
+        return self.rng.random() < (0.5 if fault == self.fault else 0.04)
 
     def start(self):
         self.station = Station(self.settings, self.radio)
@@ -126,16 +133,25 @@ class History:
 
     def fly(self):
         rng = self.rng
-        drone, clock, count = rng.randint(1, 2), rng.choice(CLOCKS), rng.choice([1, 2, 3, 5])
-        if rng.random() < 0.15:  # it takes its time from the station's laptop
+        drone, clock, count = (
+            rng.randint(1, 2),
+            rng.choice([GPS, GPS, NO_GPS]),
+            rng.choice([1, 2, 4]),
+        )
+        if self.meets("drone's clock"):
+            clock = rng.choice(WRONG_CLOCKS)
+        elif self.meets("station's clock"):  # it takes its time from the station's laptop
             clock = DroneClock(self.station_off_s, False)
         # Nothing shows that GPS is ahead while the station is ahead too.
         if clock.is_verified and clock.off_s > 60 and self.station_off_s > 0:
             clock = DroneClock(DAY_S)
-        link = rng.choice(["clean", "clean", "lossy", "one way", "late start", "out", "held up"])
+        link = "held up" if self.meets("replay") else rng.choice(["clean"] * 5 + [*LINKS])
         # A clock that is ahead by just as long as its packets are late looks right to anyone.
         if 0 < max(clock.off_s, clock.off_s - self.station_off_s) < DAY_S / 2:
             link = "clean"
+        if link == "held up":  # or its store would go out with the same drone's next flight
+            drone = 3 + len(self.tapes)
+        self.are_clocks_right &= clock == GPS
         height_m, is_sketchy = rng.choice([45, 60]), rng.random() < 0.3
         self.log.append(("fly", drone, clock, count, link, sorted(self.flooded)))
         sending = SenderSettings(
@@ -156,9 +172,13 @@ class History:
                 for reply in self.radio.up if link != "one way" else ():
                     sender.hear(reply, self.now_s)
                 self.radio.up.clear()
-                if rng.random() < 0.15:
+                if is_killed := bool(sent) and self.fault == "restart" and rng.random() < 0.5:
                     self.follow()
-        if link != "out":
+                    self.kill()
+                    self.start()
+                if not is_killed and rng.random() < 0.15:
+                    self.follow()
+        if link == "held up" or (link != "out" and rng.random() < 0.3):
             self.tapes.append(tape)
 
     def observe(self, drone, clock, height_m):
@@ -181,7 +201,8 @@ class History:
         """An earlier flight's packets come, again or for the first time, in any order."""
         if not self.tapes:
             return
-        index, manner = self.rng.randrange(len(self.tapes)), self.rng.choice(["paced", "shuffled"])
+        index = self.rng.randrange(max(len(self.tapes) - 1, 1))
+        manner = self.rng.choice(["paced", "shuffled"])
         self.log.append(("replay", index, manner))
         steps = self.tapes[index]
         if manner == "shuffled":
@@ -193,6 +214,7 @@ class History:
 
     def set_station_clock(self):
         self.station_off_s = 0 if self.station_off_s else self.rng.choice(LAPTOPS_OFF_S)
+        self.are_clocks_right = False
         self.log.append(("station's clock", self.station_off_s))
 
     def restart(self):
@@ -233,8 +255,8 @@ class History:
             self.station.folder, lambda snapshot: self.roads.survey(snapshot, self.now_s)
         )[0]
 
-    def must_not_be_clear(self):
-        """By what a receiver that missed nothing holds, and when those pictures truly were."""
+    def last_seen_s(self):
+        """When each ford truly was last seen wet, and dry, by a receiver that missed nothing."""
         wet_s, dry_s = dict.fromkeys(FORDS, -np.inf), dict.fromkeys(FORDS, -np.inf)
         for picture in map(self.witness.picture, list(self.witness.ids())):
             caption = picture.caption
@@ -245,20 +267,22 @@ class History:
                     wet_s[east] = max(wet_s[east], truth.time_s)
                 elif seen in (ID["dry road"], ID["grass"]):
                     dry_s[east] = max(dry_s[east], truth.time_s)
-        return {east for east in FORDS if wet_s[east] > dry_s[east]}
+        return wet_s, dry_s
 
     def check(self):
         """Returns each ford's state, with whether it must not be clear."""
         for _ in range(12):
             self.step([])
         self.follow()
-        stretches, forbidden, outcomes = self.survey(), self.must_not_be_clear(), []
+        stretches, (wet_s, dry_s), outcomes = self.survey(), self.last_seen_s(), []
         for east in FORDS:
             step = stretches.network.nearest(to_cells(*degrees(east, 0))[0])[0]
             state = Finding(stretches.findings[stretches.at(step)]).state
-            outcomes.append((east in forbidden, state))
-            if east in forbidden:
-                story = "\n".join(map(str, [f"the ford at {east} m", *self.log]))
+            outcomes.append((wet_s[east] > dry_s[east], state))
+            story = "\n".join(map(str, [f"the ford at {east} m", *self.log]))
+            if self.are_clocks_right and dry_s[east] > wet_s[east] + 600:
+                assert state != "flooded", story
+            if wet_s[east] > dry_s[east]:
                 assert state != "clear", story
                 with contextlib.suppress(NoRouteError):
                     route = find_route(stretches, degrees(east - 3, 0), degrees(east + 3, 0))
@@ -267,19 +291,27 @@ class History:
 
 
 def live_through(folder, seed):
-    rng = random.Random(seed)
-    history, outcomes = History(folder, rng), Counter()
-    events = [history.fly] * 6 + [history.replay] * 3 + [history.restart] * 2
-    events += [history.set_station_clock, history.fly_with_disk_fault]
+    rng, fault = random.Random(seed), FAULTS[seed % len(FAULTS)]
+    history, outcomes = History(folder, rng, fault), Counter()
+    events = {
+        "drone's clock": history.fly,
+        "station's clock": history.set_station_clock,
+        "replay": history.replay,
+        "restart": history.restart,
+        "disk": history.fly_with_disk_fault,
+    }
     try:
-        for _ in range(10):
+        for _ in range(6):
             history.now_s += (pause_s := rng.choice([0, 10, 330, 330, 1000]))
             history.log.append(("pause", pause_s))
             if pause_s:
-                history.flooded ^= {east for east in FORDS if rng.random() < 0.4}
-            rng.choice(events)()
-            if rng.random() < 0.7:
-                outcomes.update(history.check())
+                history.flooded ^= {east for east in FORDS if rng.random() < 0.6}
+            history.fly()
+            outcomes.update(history.check())
+            history.now_s += rng.choice([0, 330])
+            for name, event in events.items():
+                if history.meets(name):
+                    event()
         outcomes.update(history.check())
     finally:
         history.kill()

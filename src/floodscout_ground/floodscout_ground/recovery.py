@@ -59,7 +59,7 @@ def save_options(folder: Path, settings: StationSettings) -> None:
 
 def open_store(folder: Path, *, is_damaged: bool = False) -> Store:
     """A station's map. A damaged one is set aside, to be made again from the recording."""
-    if not is_damaged:
+    if not is_damaged and (folder / database.NAME).exists():
         with contextlib.suppress(database.DamagedMapError), database.explaining_faults(folder):
             store = Store(folder, Clock.UTC)
             if not store.fact("options_were_guessed", 0):

@@ -103,9 +103,9 @@ TALLY = np.dtype(
     ],
     align=True,
 )
-WATER, BUILDING, DRY, COVER, OBLIQUE, TIED_DRY, UNTIMED_DRY, UNTIMED_COVER, UNTIMED_OBLIQUE = range(
-    TALLIES := 9
-)
+TALLIES = 9
+WATER, BUILDING, DRY, COVER, OBLIQUE, TIED_DRY = range(6)
+UNTIMED_DRY, UNTIMED_COVER, UNTIMED_OBLIQUE = range(6, TALLIES)
 Evidence = NDArray[Any]
 """(TALLIES, TILE * TILE) of TALLY. The rows' numbers are stored."""
 
