@@ -154,10 +154,9 @@ def test_ordinary_differences_of_clocks_leave_dry_ground_with_the_earlier_date(
     assert cells_at(tmp_path, (0, 0)).seen_s == NOON_S + seen_s
 
 
-def test_correcting_the_laptop_casts_no_doubt_on_earlier_pictures_with_gps_time(tmp_path):
-    late = NOON_S + 900, packets(LAND, pose(), number=9, time_s=NOON_S + 9, run=0)
-    follow(record(tmp_path, [*flight(LAND, 0), late, *flight(LAND, 700)]))
-    assert summary(tmp_path)["notes"] == []
+def test_correcting_the_laptop_casts_no_doubt_on_pictures_with_gps_time(tmp_path):
+    follow(record(tmp_path, flight(LAND, 0, station_off_s=900) + flight(WET, 700, drone=2)))
+    assert (kinds_at(tmp_path, (50, 0)), summary(tmp_path)["notes"]) == ([DRY], [])
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,6 +61,17 @@ COMMIT;
 
 class DamagedMapError(InputError):
     pass
+
+
+class _Codecs(threading.local):
+    """Making one costs more than a tile does, and threads may not share one."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_CODECS = _Codecs()
 
 
 def connect(folder: Path, *, creates: bool = False) -> sqlite3.Connection:
@@ -206,7 +218,7 @@ def _times(planes: Bytes) -> NDArray[np.uint32]:
 
 def deflated(content: Bytes) -> bytes:
     """With a checksum."""
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content.tobytes())
+    return _CODECS.compressor.compress(content.tobytes())
 
 
 def _planes(blob: bytes, *counts: int) -> Bytes:
@@ -217,7 +229,7 @@ def inflated(blob: bytes, *sizes: int) -> Bytes:
     """Raises DatabaseError unless it is whole, and has one of those sizes in bytes."""
     content = np.empty(max(sizes) + 1, np.uint8)
     try:
-        size = zstandard.ZstdDecompressor().stream_reader(blob).readinto(content.data)
+        size = _CODECS.decompressor.stream_reader(blob).readinto(content.data)
         if size not in sizes:
             raise ValueError("it has the wrong size")
         return content[:size]

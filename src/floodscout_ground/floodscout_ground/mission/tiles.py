@@ -69,13 +69,16 @@ class Tiles:
         shows_any = False
         for unwrapped, view in views:
             key, shows_any = database.wrapped(unwrapped), True
-            held, shown = self._hold(key), view
+            shown = view
             if blob := earlier.pop(key, None):
                 old = _unpacked_view(blob)
                 if not replaces:
                     shown = view._replace(seen=_merged(old.seen, view.seen))
-                held.stale |= shown.differs_from(old).reshape(-1)
+                if not (differs := shown.differs_from(old)).any():
+                    continue
+                self._hold(key).stale |= differs.reshape(-1)
             else:
+                held = self._hold(key)
                 evidence.add(held.evidence, view, moment)
                 held.added |= view.seen.reshape(-1) > 0
             row = (*key, *picture, database.deflated(shown.content))
