@@ -152,6 +152,7 @@ def test_ordinary_differences_of_clocks_leave_dry_ground_with_the_earlier_date(
 ):
     assert findings_at(follow(record(tmp_path, heard)), 0) == ["CLEAR"]
     assert cells_at(tmp_path, (0, 0)).seen_s == NOON_S + seen_s
+    assert "station's clock" in summary(tmp_path)["notes"][0]
 
 
 def test_correcting_the_laptop_casts_no_doubt_on_pictures_with_gps_time(tmp_path):

@@ -18,10 +18,11 @@ _DRIFT_S = 900.0
 """A laptop that has long been offline may be this far behind."""
 _LATENCY_S = 5.0
 """A smaller difference between two clocks cannot be told from the radio's delay."""
+_BEHIND = "the station's clock is minutes behind GPS, so water is slow to clear: set it"
 NOTES = {
     Trust.TIED: (
-        "the time of some pictures cannot be checked, so they clear no water: give the drone GPS "
-        "time, and set the station's clock"
+        "a drone's clock is wrong or cannot be checked, so its pictures clear no water: give it "
+        "GPS time, and check the station's clock"
     ),
     Trust.DOUBTFUL: (
         "a drone's clock is wrong, or the station's is. Its pictures add water but show no dry "
@@ -120,8 +121,10 @@ class Timing:
         if lag_s < -_DRIFT_S:
             return Moment(stamp_s + lag_s, self._unless_confirmed(heard_s, stamp_s), Trust.DOUBTFUL)
         if lag_s < -_AGREE_S:  # the station has drifted, unless another drone bears it out
-            is_denied = self._confirmed_s is not None or self._store.has_arrivals(Trust.AGREED)
-            return Moment(stamp_s + lag_s, stamp_s, Trust.TIED if is_denied else Trust.VERIFIED)
+            if self._confirmed_s is not None or self._store.has_arrivals(Trust.AGREED):
+                return Moment(stamp_s + lag_s, stamp_s, Trust.TIED)
+            self._store.note(_BEHIND)
+            return Moment(stamp_s + lag_s, stamp_s, Trust.VERIFIED)
         if heard.delay_s > _AGREE_S:  # or else the station is ahead, with any drone that agrees
             self._doubt(after_s=max(stamp_s, self._confirmed_s or 0), now_s=heard_s)
         elif not heard.is_of_earlier_run:
