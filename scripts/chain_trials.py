@@ -27,9 +27,9 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image, NavSatFix
 from std_msgs.msg import Header
 
-from floodscout_core.readings import stamp_s
+from floodscout_core.messages.from_msg import stamp_s
 from floodscout_core.ros.messages import image_message
-from floodscout_io.footage import open_footage
+from floodscout_io.recordings.footage import open_footage
 
 WARM_UP_S = 300
 READY = "segmenting|filtering|sending by|receiving by|taking poses"

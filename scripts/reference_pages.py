@@ -5,21 +5,28 @@ from pathlib import Path
 
 import yaml
 
-from floodscout.bench.plan import BenchPlan
 from floodscout.doctor.findings import DoctorSettings
 from floodscout.launching.arguments import ARGUMENTS, LAUNCH_FILES
 from floodscout.launching.nodes import NODES
 from floodscout.mapping.settings import MapSettings
-from floodscout.study.plan import StudyPlan
 from floodscout.tables import markdown_table
-from floodscout_core import topics
-from floodscout_core.lens import LensSettings
-from floodscout_core.schema import NodeSettings, Settings
+from floodscout_core.geometry.lens import LensSettings
+from floodscout_core.messages import topics
+from floodscout_core.runtime.schema import NodeSettings, Settings
 from floodscout_ground.settings import GroundSettings, PageSettings, RoadSettings, StationSettings
-from floodscout_io.flights.settings import FlightSettings
-from floodscout_io.pose.settings import AutopilotSettings, PoseSettings, TrackSettings
-from floodscout_io.replay.settings import ConvertSettings, PlaybackSettings, PlayerSettings
-from floodscout_io.stream_settings import StreamSettings
+from floodscout_io.autopilots.settings import AutopilotSettings, PoseSettings, TrackSettings
+from floodscout_io.cameras.settings import StreamSettings
+from floodscout_io.recordings.flights.settings import FlightSettings
+from floodscout_io.recordings.replay.settings import (
+    ConvertSettings,
+    PlaybackSettings,
+    PlayerSettings,
+)
+from floodscout_lab.bench.plan import BenchPlan
+from floodscout_lab.labelling.settings import LabelSettings
+from floodscout_lab.study.plan import StudyPlan
+from floodscout_lab.task_training.recipe import FilterRecipe, TaskRecipe
+from floodscout_lab.training.recipe import Recipe
 from floodscout_link.settings import (
     DownlinkSettings,
     PackSettings,
@@ -30,10 +37,7 @@ from floodscout_link.settings import (
 from link_sim.channel import Channel
 from link_sim.settings import LinkSettings
 from semantic_extractor.settings import AskSettings, ExtractorSettings
-from semantic_extractor.training.recipe import FilterRecipe, TaskRecipe
-from ttr_segmentation.labelling.settings import LabelSettings
 from ttr_segmentation.settings import ExportSettings, SegmenterSettings
-from ttr_segmentation.training.recipe import Recipe
 
 MADE_BY = "<!-- Made by: python scripts/reference_pages.py -->"
 SECTIONS = {

@@ -15,7 +15,7 @@ fi
 
 workspace=$venv/workspace
 # colcon never removes a file that has left the source.
-rm -rf "$workspace"/{build,install}/{floodscout,floodscout_{core,io,link,ground},link_sim,semantic_extractor,ttr_segmentation}
+rm -rf "$workspace"/{build,install}/{floodscout,floodscout_{core,io,link,ground,lab},link_sim,semantic_extractor,ttr_segmentation}
 mkdir -p "$workspace"
 (cd "$workspace" && python -m colcon build --base-paths "$root")
 source "$workspace/install/setup.bash"

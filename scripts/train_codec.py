@@ -13,15 +13,14 @@ import torch
 from torch.nn import functional
 from tqdm import tqdm
 
-from floodscout_core.classes import FLOODNET, UNKNOWN, WATER_OR_LAND
-from floodscout_core.frame import Mask, size_of
-from floodscout_link import carry
-from floodscout_link.coarsen import coarsen, kinds_of
-from floodscout_link.codec import kernel
+from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN, WATER_OR_LAND
+from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos
+from floodscout_link.codec import kernel, prediction
+from floodscout_link.codec.coarsen import coarsen, kinds_of
 from floodscout_link.codec.coder import MODEL_PATH, Cells
-from floodscout_link.grid import exact_cells
+from floodscout_link.protocol.grid import exact_cells
 from ttr_segmentation.segmenter import Segmenter
-from ttr_segmentation.training.datasets import NADIR, OBLIQUE, labelled_photos
 
 HIDDEN, EPOCHS, BATCH = 64, 12, 2048
 MOST_DECISIONS_A_GRID = 5000
@@ -52,7 +51,7 @@ def grids(mask: Mask) -> Iterator[Cells]:
         if rng.random() < 0.4:
             earlier = coarsen(np.roll(source, rng.integers(-2, 3, 2), (0, 1)), grid, kinds)
             earlier[: rng.integers(8)] = earlier[:, : rng.integers(8)] = UNKNOWN
-            yield carry.what_is_new(cells, earlier, kinds, reach=int(rng.integers(2, 4)))
+            yield prediction.what_is_new(cells, earlier, kinds, reach=int(rng.integers(2, 4)))
 
 
 def decisions(cells: Cells) -> Cells:

@@ -11,8 +11,8 @@ from pymavlink.rotmat import Matrix3, Vector3
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from floodscout_core.fields import header_fields, stamp_fields
-from floodscout_io.bags.types import build
+from floodscout_core.messages.to_msg import header_fields, stamp_fields
+from floodscout_io.recordings.bags.types import build
 
 LOCAL_S, BOOT_S, UTC_S = 5000.0, 70.0, 1_800_000_000.0
 """The flight's start on a companion computer that has no date, on the autopilot, and in truth."""

@@ -21,12 +21,14 @@ settings.load_profile("seeded")
 
 # scripts/test sets the variable, so that a broken ROS environment fails and is not passed over.
 HAS_ROS = os.environ.get("FLOODSCOUT_REQUIRE_ROS") or importlib.util.find_spec("floodscout_msgs")
-collect_ignore = [] if HAS_ROS else ["ros"]
+collect_ignore = [] if HAS_ROS else ["system/ros"]
 
 
 def pytest_report_header():
     return (
-        [] if HAS_ROS else "test/ros is left out, since no workspace is sourced: use scripts/test"
+        []
+        if HAS_ROS
+        else "test/system/ros is left out, since no workspace is sourced: use scripts/test"
     )
 
 

@@ -10,23 +10,23 @@ import numpy as np
 import pyproj
 import rasterio
 
-from floodscout_core.camera import Camera
-from floodscout_core.classes import FLOODNET
-from floodscout_core.clock import Clock
-from floodscout_core.pose import CameraAngles, Datum, Pose
-from floodscout_ground.footing import Ground
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
+from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.runtime.clock import Clock
+from floodscout_ground.georeference.ground_reference import Ground
 from floodscout_ground.mission.follower import Follower
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.mapper import Mapper, Sighting
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import PictureKey, Store
-from floodscout_ground.roads.survey import Finding, load_roads
+from floodscout_ground.roads.status import Finding, load_roads
 from floodscout_ground.settings import GroundSettings, RoadSettings
-from floodscout_link.description import Description
-from floodscout_link.detail import Renderer
-from floodscout_link.picture import Origin
-from floodscout_link.recording import Recorder
-from floodscout_link.seal import Seal
+from floodscout_link.codec.detail import DetailEncoder
+from floodscout_link.files.recording import Recorder
+from floodscout_link.protocol.auth import PacketAuth
+from floodscout_link.protocol.mask_frame import Origin
+from floodscout_link.protocol.metadata import StreamMetadata
 from masks import packer, picture_of
 
 HOME, NOON_S = (48.0, 11.0), 1_782_907_200
@@ -116,14 +116,16 @@ def packets(mask, at, *, number, time_s, drone=1, run=7, is_verified=True, key=b
     """A picture's description, and then its parts."""
     picture = picture_of(
         mask,
-        Description(classes=FLOODNET, camera=CAMERA),
+        StreamMetadata(classes=FLOODNET, camera=CAMERA),
         origin=Origin(drone, run),
         number=number,
         time_ms=round(1000 * time_s),
         time_is_verified=is_verified,
         pose=at,
     )
-    return packer(key=key).description(picture) + Renderer(picture, packer(key=key)).exact.packets
+    return (
+        packer(key=key).description(picture) + DetailEncoder(picture, packer(key=key)).exact.packets
+    )
 
 
 @contextlib.contextmanager
@@ -152,7 +154,7 @@ def record(folder, heard):
 def follow(folder, *, now_s=math.inf, is_killed=False):
     with contextlib.closing(Store(folder, Clock.UTC)) as store:
         ground = Ground(GroundSettings(takeoff_height_m="0"))
-        follower = Follower(folder / "link.fslink", store, ground, Seal())
+        follower = Follower(folder / "link.fslink", store, ground, PacketAuth())
         follower.catch_up(now_s)
         if not is_killed:
             follower.finish()

@@ -4,17 +4,17 @@ import cv2
 import numpy as np
 from hypothesis import strategies as st
 
-from floodscout_core.classes import FLOODNET, UNKNOWN
-from floodscout_core.frame import size_of
-from floodscout_link.description import Description
-from floodscout_link.packets import Packer
-from floodscout_link.picture import Caption, Origin, Picture
-from floodscout_link.receiver import Receiver
-from floodscout_link.seal import Seal
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_link.protocol.auth import PacketAuth
+from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.protocol.packets import Packer
+from floodscout_link.receiver.receiver import Receiver
 
 FLOODED_BUILDING, DRY_BUILDING, FLOODED_ROAD, DRY_ROAD, WATER, TREE, GRASS = 1, 2, 3, 4, 5, 6, 9
 ANY_VALUE = st.integers(0, 255)
-DESCRIPTION = Description(classes=FLOODNET)
+DESCRIPTION = StreamMetadata(classes=FLOODNET)
 
 
 def blobs(width=256, height=192, seed=0, values=(GRASS, WATER, TREE, 4, 2), side=40):
@@ -50,18 +50,18 @@ def street(*, flooded=2, dry=3, road=DRY_ROAD, size=(512, 384)):
 
 def picture_of(mask, description=DESCRIPTION, **facts):
     defaults = {"origin": Origin(1, 7), "number": 0, "time_ms": 1_800_000_000_000}
-    caption = Caption(
+    caption = FrameHeader(
         size=size_of(mask), description_number=int(bool(description)), **defaults | facts
     )
     return Picture(caption=caption, mask=mask, description=description)
 
 
 def packer(packet_bytes=249, key=b""):
-    return Packer(packet_bytes=packet_bytes, seal=Seal(key))
+    return Packer(packet_bytes=packet_bytes, seal=PacketAuth(key))
 
 
 def receive(packets, key=b""):
-    receiver = Receiver(Seal(key))
+    receiver = Receiver(PacketAuth(key))
     for packet in packets:
         receiver.accept(packet)
     return receiver

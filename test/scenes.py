@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET
-from ttr_segmentation.network import Model
+from floodscout_core.masks.classes import FLOODNET
+from ttr_segmentation.networks.network import Model
 
 ROOT = Path(__file__).parents[1]
 WATER, GRASS = 5, 9

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>floodscout</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Floodscout's command line, launch files and parameters.</description>
   <maintainer email="maintainers@floodscout.invalid">Floodscout maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>link_sim</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>A simulated radio link between a drone and the ground.</description>
   <maintainer email="maintainers@floodscout.invalid">Floodscout maintainers</maintainer>
   <license>Apache-2.0</license>

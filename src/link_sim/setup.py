@@ -4,7 +4,7 @@ NAME = "link_sim"
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.3.0",
     packages=find_packages(),
     extras_require={"test": ["pytest"]},
     data_files=[

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>ttr_segmentation</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Flood segmentation with Temporal Token Reuse.</description>
   <maintainer email="maintainers@floodscout.invalid">Floodscout maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from floodscout import AskSettings, CannotAnswerError, InputError, ask, load_task, read_task_mask
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET, UNKNOWN, WATER_OR_LAND, ClassTable
-from floodscout_core.task_mask import Task, TaskMask, rectangles
-from floodscout_link.description import Description
-from floodscout_link.detail import Renderer
-from floodscout_link.grid import enlarge
-from floodscout_link.mask_files import write_picture, write_task_mask
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN, WATER_OR_LAND, ClassTable
+from floodscout_core.masks.task_mask import Task, TaskMask, rectangles
+from floodscout_link.codec.detail import DetailEncoder
+from floodscout_link.files.mask_files import write_picture, write_task_mask
+from floodscout_link.protocol.grid import enlarge
+from floodscout_link.protocol.metadata import StreamMetadata
 from masks import (
     DRY_BUILDING,
     DRY_ROAD,
@@ -410,8 +410,8 @@ def test_damage_rises_with_the_flooded_buildings():
 
 
 def received(tmp_path, made, keep=slice(None), described=True, grid=None):
-    picture = picture_of(made.mask, Description(classes=made.classes, task=made.task))
-    renderer = Renderer(picture, small := packer(128))
+    picture = picture_of(made.mask, StreamMetadata(classes=made.classes, task=made.task))
+    renderer = DetailEncoder(picture, small := packer(128))
     parts = (renderer.on_grid(grid) if grid else renderer.exact).packets
     (arrived,) = pictures(receive(small.description(picture) * described + parts[keep]))
     write_picture(tmp_path / "received.png", arrived)
@@ -456,8 +456,8 @@ def test_a_live_picture_keeps_a_small_class_that_its_task_preserves():
     mask[1::16, 1::16] = mask[2::16, 1::16] = DRY_ROAD
 
     def road_shown(task):
-        picture = picture_of(mask, Description(classes=FLOODNET, task=task))
-        cells = Renderer(picture, packer(), min_iou=0.95).overview.cells
+        picture = picture_of(mask, StreamMetadata(classes=FLOODNET, task=task))
+        cells = DetailEncoder(picture, packer(), min_iou=0.95).overview.cells
         return (enlarge(cells, (256, 192))[mask == DRY_ROAD] == DRY_ROAD).mean()
 
     assert road_shown(None) == 0

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from floodscout import InputError, load_task, read_task_mask
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET, RESCUENET, UNKNOWN, WATER_OR_LAND
-from floodscout_core.frame import size_of
-from floodscout_link.cost import link_bytes
-from floodscout_link.grid import enlarge
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import FLOODNET, RESCUENET, UNKNOWN, WATER_OR_LAND
+from floodscout_link.codec.cost import link_bytes
+from floodscout_link.protocol.grid import enlarge
 from masks import (
     DRY_BUILDING,
     DRY_ROAD,
@@ -26,8 +26,8 @@ from masks import (
     street,
 )
 from scenes import read_results, write_photo, write_video
-from semantic_extractor.filters import ClassFilter
-from semantic_extractor.tasks import shipped_tasks
+from semantic_extractor.tasks.filters import ClassFilter
+from semantic_extractor.tasks.loading import shipped_tasks
 
 TASKS = {name: load_task(name) for name in shipped_tasks()}
 IDS = st.sampled_from([*range(10), UNKNOWN])
@@ -209,7 +209,7 @@ def test_class_filters_and_rules_need_no_torch(tmp_path):
     path = write_photo(tmp_path / "mask.png", street())
     code = f"""
 import sys, floodscout
-from floodscout_core.classes import FLOODNET
+from floodscout_core.masks.classes import FLOODNET
 mask = floodscout.read_task_mask({str(path)!r}).mask
 kept = floodscout.load_task("buildings").apply(mask, FLOODNET)
 assert kept.task.preserves == {FLOODED_BUILDING, DRY_BUILDING}

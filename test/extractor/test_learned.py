@@ -12,9 +12,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from floodscout import AskSettings, FilterRecipe, InputError, Segmenter, ask, load_task, train_task
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET, UNKNOWN
-from floodscout_core.task_mask import TaskMask
-from floodscout_link.cost import link_bytes
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_core.masks.task_mask import TaskMask
+from floodscout_lab.task_training.joint import JointTrainer
+from floodscout_lab.task_training.losses import corner_loss, sparsity_loss
+from floodscout_lab.task_training.recipe import TaskRecipe
+from floodscout_link.codec.cost import link_bytes
 from masks import FLOODED_ROAD, GRASS, TREE, WATER, blobs, street
 from scenes import write_photo
 from semantic_extractor.answering.answer import answer
@@ -23,10 +26,7 @@ from semantic_extractor.learned.answerer import Answerer
 from semantic_extractor.learned.classifier import DamageClassifier
 from semantic_extractor.learned.planes import Paint, to_planes
 from semantic_extractor.learned.predictors import PREDICTORS, PaperPredictor
-from semantic_extractor.training.joint import JointTrainer
-from semantic_extractor.training.losses import corner_loss, sparsity_loss
-from semantic_extractor.training.recipe import TaskRecipe
-from ttr_segmentation.pspnet import PSPNet
+from ttr_segmentation.networks.pspnet import PSPNet
 from ttr_segmentation.settings import SegmenterSettings
 
 GOLDEN = Path(__file__).parent / "golden"

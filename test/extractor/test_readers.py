@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 from floodscout import InputError, load_task
 from floodscout.cli import main
-from floodscout_core.classes import RESCUENET
+from floodscout_core.masks.classes import RESCUENET
+from floodscout_lab.datasets.collection import labelled_photos, unlabelled_photos
+from floodscout_lab.datasets.labelled import SPLITS
+from floodscout_lab.task_training.damage_examples import grade
+from floodscout_lab.task_training.question_file import read_questions
+from floodscout_lab.task_training.scenes import Scene, read_scenes
 from masks import FLOODED_BUILDING, GRASS, blobs
 from scenes import ground, write_photo
 from semantic_extractor.answering.questions import Kind
-from semantic_extractor.training.damage_examples import grade
-from semantic_extractor.training.question_file import read_questions
-from semantic_extractor.training.scenes import Scene, read_scenes
-from ttr_segmentation.training.datasets import labelled_photos, unlabelled_photos
-from ttr_segmentation.training.labelled import SPLITS
 
 
 def write_published(folder, classes=10):

@@ -13,10 +13,10 @@ import pytest
 from scipy.spatial import transform
 
 from floodscout import MapSettings, make_map
-from floodscout.mapping.sightings import Spotter
-from floodscout_core.pose import CameraAngles
-from floodscout_core.rotation import Rotation
-from floodscout_ground.footing import Ground
+from floodscout.mapping.flight_segmenter import FlightSegmenter
+from floodscout_core.geometry.pose import CameraAngles
+from floodscout_core.geometry.rotation import Rotation
+from floodscout_ground.georeference.ground_reference import Ground
 from floodscout_ground.mission import tiles
 from floodscout_ground.mission.cells import (
     COVERED,
@@ -28,7 +28,7 @@ from floodscout_ground.mission.cells import (
 )
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_io.flights.files import open_flight
+from floodscout_io.recordings.flights.files import open_flight
 from maps import (
     GEOD,
     NOON_S,
@@ -209,7 +209,7 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
             shared_data / "flights/village" / row["photo"]
         )
     settings = MapSettings()
-    spotter = Spotter(Segmenter(SegmenterSettings(reuse="off")), Ground(settings), settings)
+    spotter = FlightSegmenter(Segmenter(SegmenterSettings(reuse="off")), Ground(settings), settings)
     seen = spotter.sightings(open_flight(tmp_path / "photos", settings), 1, threading.Event())
 
     home = float(truth[0]["latitude"]), float(truth[0]["longitude"])

@@ -17,13 +17,13 @@ import pytest
 
 from floodscout import InputError, MapSettings, make_map
 from floodscout.cli import main
-from floodscout_core.clock import Clock
-from floodscout_core.health import Health, Level
-from floodscout_ground.live import LiveMap
+from floodscout_core.runtime.clock import Clock
+from floodscout_core.runtime.health import Health, Level
 from floodscout_ground.mission.cells import COVERED, DRY, FLOODED_BUILDING, WATER
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import PictureKey, Store
 from floodscout_ground.settings import StationSettings
+from floodscout_ground.station.live import LiveMap
 from maps import (
     NOON_S,
     POND,
@@ -188,7 +188,7 @@ def test_a_killed_station_goes_on_and_its_recording_gives_the_same_map(tmp_path)
 
 @pytest.mark.parametrize("damage", ["file", "tile", "tile that is only read"])
 def test_a_damaged_map_is_set_aside_and_made_again(tmp_path, damage, monkeypatch):
-    monkeypatch.setattr("floodscout_ground.live._RETRY_S", 0.1)
+    monkeypatch.setattr("floodscout_ground.station.live._RETRY_S", 0.1)
     heard = sortie(6)
     whole = follow(record(tmp_path / "whole", heard))
     folder = follow(record(tmp_path / "damaged", heard[:4]))

@@ -18,12 +18,12 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from floodscout import InputError
 from floodscout.cli import main
-from floodscout_core.lens import Lens, LensSettings
-from floodscout_ground.footing import Ground
-from floodscout_ground.projection import project
+from floodscout_core.geometry.lens import Lens, LensSettings
+from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.projection import project
+from floodscout_ground.georeference.terrain import GEOD, to_degrees
 from floodscout_ground.settings import GroundSettings
-from floodscout_ground.terrain import GEOD, to_degrees
-from floodscout_io.dji_photo import read_dji_photo
+from floodscout_io.recordings.dji_photo import read_dji_photo
 
 TAGS = {
     "GpsLatitude": "+48.0",
@@ -42,7 +42,7 @@ RTK = {"RtkFlag": "50", "RtkStdLat": "0.01", "RtkStdHgt": "0.02"}
 def photo(folder, exif=None, **changes):
     """401x301, so its focal length is 250 pixels and its middle is at 200, 150."""
     tags = " ".join(f'drone-dji:{k}="{v}"' for k, v in (TAGS | changes).items() if v is not None)
-    xmp = f"<rdf:Description {tags}/>".encode()
+    xmp = f"<rdf:StreamMetadata {tags}/>".encode()
     PIL.Image.new("RGB", (401, 301)).save(folder / "a.jpg", xmp=xmp, exif=exif or b"")
     return folder / "a.jpg"
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from floodscout_core.camera import Camera
-from floodscout_core.classes import FLOODNET, RESCUENET, ClassTable, MaskClass, Role
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.masks.classes import FLOODNET, RESCUENET, ClassTable, MaskClass, Role
 from floodscout_ground.mission import mapper, tiles
 from floodscout_ground.mission.cells import (
     COVERED,
@@ -34,7 +34,7 @@ from maps import (
     summary,
     write_terrain,
 )
-from semantic_extractor.tasks import load_task
+from semantic_extractor.tasks.loading import load_task
 
 WET, LAND = scene(ground="water"), scene()
 TAKEOFF = "48,11"

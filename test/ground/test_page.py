@@ -21,11 +21,11 @@ from playwright.sync_api import expect, sync_playwright
 
 from floodscout import InputError
 from floodscout.cli import main
-from floodscout_ground.live import LiveMap
-from floodscout_ground.locks import RECORDING_STATUS, StatusFile
 from floodscout_ground.mission.grid import TILE, to_cells
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import Station
+from floodscout_ground.station.live import LiveMap
+from floodscout_ground.station.locks import RECORDING_STATUS, StatusFile
+from floodscout_ground.station.station import Station
 from floodscout_link.transports.address import open_transport
 from maps import FARM, HOME, MARKUP, POND, TOWN, packets, pose, scene, write_osm
 

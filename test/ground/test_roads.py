@@ -21,7 +21,7 @@ from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.roads.osm import read_extract
 from floodscout_ground.roads.report import RoadReport
 from floodscout_ground.roads.route import NoRouteError, find_route
-from floodscout_ground.roads.survey import Finding, load_roads
+from floodscout_ground.roads.status import Finding, load_roads
 from floodscout_ground.settings import RoadSettings
 from maps import (
     FARM,

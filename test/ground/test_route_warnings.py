@@ -15,7 +15,7 @@ from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.roads import coverage, osm_xml
 from floodscout_ground.roads.osm import read_extract
 from floodscout_ground.roads.route import plan_route
-from floodscout_ground.roads.survey import load_roads
+from floodscout_ground.roads.status import load_roads
 from floodscout_ground.settings import RoadSettings
 from maps import FARM, HOME, TOWN, degrees, make_mission, pose, scene, sighting, write_osm
 

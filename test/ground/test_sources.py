@@ -12,15 +12,15 @@ from pymavlink.dialects.v20 import common
 
 from floodscout import InputError, MapSettings, make_map
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET
+from floodscout_core.masks.classes import FLOODNET
 from floodscout_ground.mission.cells import DRY, UNSEEN, WATER
-from floodscout_link.description import Description
-from floodscout_link.observation import Observation
-from floodscout_link.recording import Recorder
-from floodscout_link.sender import Sender
+from floodscout_link.files.recording import Recorder
+from floodscout_link.files.sources import PacketFile, kind_of
+from floodscout_link.files.unpack import unpack
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.sender.observation import Observation
+from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
-from floodscout_link.sources import PacketFile, kind_of
-from floodscout_link.unpack import unpack
 from maps import CAMERA, NOON_S, POND, kinds_at, pose, scene
 from masks import packer, read_folder
 from read_only import on_read_only_media
@@ -32,7 +32,7 @@ VIEW = scene(POND, STREAM)
 
 def fly(store, count=4, *, north=0, is_verified=True, unvalidated=False, **options):
     """East at 50 m/s. Returns what the radio would carry, with its times."""
-    description = Description(classes=FLOODNET, camera=CAMERA, unvalidated=unvalidated)
+    description = StreamMetadata(classes=FLOODNET, camera=CAMERA, unvalidated=unvalidated)
     sent = []
     with contextlib.closing(Sender(SenderSettings(store=str(store), **options))) as sender:
         for step in range(10 * count + 30):

@@ -11,17 +11,17 @@ import pytest
 
 from floodscout import InputError, MapSettings, make_map
 from floodscout.cli import main
-from floodscout_core.health import Level
-from floodscout_ground.live import running
+from floodscout_core.runtime.health import Level
 from floodscout_ground.mission.cells import WATER
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.progress import INCOMPLETE
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import Station
-from floodscout_link import recording
-from floodscout_link.packets import parse
-from floodscout_link.recording import Recorder, Recording
-from floodscout_link.seal import Seal, fingerprint
+from floodscout_ground.station.live import running
+from floodscout_ground.station.progress import INCOMPLETE
+from floodscout_ground.station.station import Station
+from floodscout_link.files import recording
+from floodscout_link.files.recording import Recorder, Recording
+from floodscout_link.protocol.auth import PacketAuth, fingerprint
+from floodscout_link.protocol.packets import parse
 from maps import POND, TOWN, full_disk, kinds_at, packets, pose, scene, summary, write_osm
 from read_only import on_read_only_media
 
@@ -35,7 +35,7 @@ class Radio:
     overhead_bytes, max_packet_bytes = 0, 1400
 
     def __init__(self):
-        self.arriving, self.acknowledged, self.seal = [], set(), Seal()
+        self.arriving, self.acknowledged, self.seal = [], set(), PacketAuth()
 
     def receive(self):
         heard, self.arriving = self.arriving, []
@@ -109,8 +109,8 @@ def until(condition):
 
 @pytest.fixture(autouse=True)
 def _quickly(monkeypatch):
-    monkeypatch.setattr("floodscout_ground.live._RETRY_S", 0.05)
-    monkeypatch.setattr("floodscout_ground.live._FOLLOW_EVERY_S", 0.05)
+    monkeypatch.setattr("floodscout_ground.station.live._RETRY_S", 0.05)
+    monkeypatch.setattr("floodscout_ground.station.live._FOLLOW_EVERY_S", 0.05)
 
 
 @pytest.fixture
@@ -290,7 +290,7 @@ def test_a_keyed_station_stores_no_junk_and_few_replays(tmp_path):
     (tmp_path / "key").write_bytes(KEY)
     sound, rng = seen(scene(POND), 0, key=KEY), random.Random(0)
     with station_in(tmp_path / "mission", key_file=str(tmp_path / "key")) as post:
-        post.radio.seal = Seal(KEY)
+        post.radio.seal = PacketAuth(KEY)
         post.hear([rng.randbytes(1000) for _ in range(300)] + seen(scene(), 9) + sound)
         assert recorded(tmp_path / "mission") == sound
         for _ in range(4):

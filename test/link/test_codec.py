@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodscout_core.classes import FLOODNET, UNKNOWN
-from floodscout_core.frame import size_of
-from floodscout_core.geometry import translation
-from floodscout_link import carry
-from floodscout_link.coarsen import coarsen, kinds_of
+from floodscout_core.geometry.homography import translation
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_link.codec import prediction
+from floodscout_link.codec.coarsen import coarsen, kinds_of
 from floodscout_link.codec.coder import CARRIED, MAX_RUN_CELLS, decode_run, encode_run
-from floodscout_link.detail import Renderer, Stage
-from floodscout_link.grid import enlarge, exact_cells
+from floodscout_link.codec.detail import DetailEncoder, Stage
+from floodscout_link.protocol.grid import enlarge, exact_cells
 from masks import (
     FLOODED_ROAD,
     GRASS,
@@ -53,7 +53,7 @@ def test_a_run_is_bounded_however_cheap_its_cells():
 
 @given(any_masks(), st.integers(128, 400))
 def test_packets_are_lossless_for_any_values(mask, packet_bytes):
-    packets = Renderer(picture_of(mask, None), packer(packet_bytes)).exact.packets
+    packets = DetailEncoder(picture_of(mask, None), packer(packet_bytes)).exact.packets
     assert max(map(len, packets)) <= packet_bytes
     (picture,) = pictures(receive(reversed(packets)))
     assert picture.is_exact and np.array_equal(picture.mask, mask)
@@ -96,7 +96,7 @@ def test_a_cell_takes_its_commonest_class_on_its_side():
 def test_a_stream_one_pixel_wide_is_never_dry_at_any_budget(max_bytes):
     mask = blobs(512, 384, side=25)
     cv2.line(mask, (0, 10), (511, 300), WATER)
-    rendition = Renderer(picture_of(mask), packer(128), min_iou=0.8).sketch(max_bytes)
+    rendition = DetailEncoder(picture_of(mask), packer(128), min_iou=0.8).sketch(max_bytes)
     (picture,) = pictures(receive(rendition.packets))
     assert rendition.size_bytes <= max(max_bytes, 128)
     assert (rendition.stage == Stage.SKETCH) == (max_bytes < 10_000)
@@ -112,22 +112,24 @@ def test_prediction_follows_a_homography(offsets):
     earlier = blobs(*size, side=100)
     flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
     now = cv2.warpPerspective(earlier, to_earlier, size, flags=flags, borderValue=UNKNOWN)
-    predicted = carry.predict(earlier[2::4, 2::4], carry.shifts_of(to_earlier, size, grid))
+    predicted = prediction.predict(
+        earlier[2::4, 2::4], prediction.shifts_of(to_earlier, size, grid)
+    )
     assert (predicted == now[2::4, 2::4]).mean() > 0.94
 
 
 def test_no_motion_moves_nothing_and_wild_motion_is_refused():
     cells = blobs(1024, 1000, side=3)
-    assert np.array_equal(carry.predict(cells, (0,) * 8), cells)
+    assert np.array_equal(prediction.predict(cells, (0,) * 8), cells)
     for motion in (translation(1e6, 0), np.full((3, 3), np.nan), np.zeros((3, 3))):
-        assert carry.shifts_of(motion, (512, 384), (64, 48)) is None
+        assert prediction.shifts_of(motion, (512, 384), (64, 48)) is None
 
 
 @given(any_masks(LISTED), st.integers(0, 99), st.integers(1, 3))
 def test_carrying_never_hides_water(cells, seed, reach):
     predicted = np.where(blobs(*size_of(cells), seed, (0, 0, 1), 2), np.flip(cells), cells)
-    news = carry.what_is_new(cells, predicted, KINDS, reach=reach)
-    assert not hides_water(carry.filled(news, predicted), cells)
+    news = prediction.what_is_new(cells, predicted, KINDS, reach=reach)
+    assert not hides_water(prediction.filled(news, predicted), cells)
 
 
 @pytest.fixture
@@ -135,8 +137,8 @@ def carried():
     world = blobs(600, 384, side=90)
     first, second = world[:, :512].copy(), world[:, 40:552].copy()
     second[200:203, 100:103] = WATER
-    key = Renderer(picture_of(first), packer(128), min_iou=0.8).on_grid((128, 96))
-    renderer = Renderer(picture_of(second, number=1), packer(128), min_iou=0.8)
+    key = DetailEncoder(picture_of(first), packer(128), min_iou=0.8).on_grid((128, 96))
+    renderer = DetailEncoder(picture_of(second, number=1), packer(128), min_iou=0.8)
     rival = renderer.on_grid((128, 96))
     return second, key, rival, renderer.carried(rival, key.cells, 0, translation(40, 0))
 

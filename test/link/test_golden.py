@@ -9,12 +9,12 @@ import PIL.Image
 import pytest
 
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET
+from floodscout_core.masks.classes import FLOODNET
 from floodscout_link.codec.coder import decode_run
-from floodscout_link.packets import Acknowledgement, Part, parse
-from floodscout_link.recording import PACKET, Recording
-from floodscout_link.seal import read_seal
-from floodscout_link.sender import Sender
+from floodscout_link.files.recording import PACKET, Recording
+from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.packets import Acknowledgement, Part, parse
+from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
 from masks import packer, pictures, read_folder, receive
 

@@ -8,11 +8,11 @@ import PIL.Image
 import pytest
 
 from floodscout.cli import main
-from floodscout_core.classes import FLOODNET, UNKNOWN
-from floodscout_link.pack import Label
-from floodscout_link.picture import Origin
-from floodscout_link.receiver import PictureId
-from floodscout_link.recording import HEADER, LABEL, PACKET, Record, Recorder, Recording
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_link.files.pack import Label
+from floodscout_link.files.recording import HEADER, LABEL, PACKET, Record, Recorder, Recording
+from floodscout_link.protocol.mask_frame import Origin
+from floodscout_link.receiver.receiver import PictureId
 from masks import WATER, blobs, hides_water, read_folder, write_folder
 
 MASKS = {

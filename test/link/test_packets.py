@@ -8,21 +8,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floodscout_core.camera import Camera
-from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass, Role
 from floodscout_core.errors import InputError
-from floodscout_core.pose import CameraAngles, Datum, Pose
-from floodscout_core.task_mask import Task
-from floodscout_link.carry import MAX_SHIFT
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass, Role
+from floodscout_core.masks.task_mask import Task
 from floodscout_link.codec.coder import CARRIED
-from floodscout_link.description import Description
-from floodscout_link.detail import Renderer
-from floodscout_link.packets import Reference, parse
-from floodscout_link.picture import MAX_TIME_MS, Origin
-from floodscout_link.pose_code import pose_bytes, read_pose
-from floodscout_link.receiver import PictureId, Receiver
-from floodscout_link.seal import Seal, read_seal
-from floodscout_link.wire import DroppedError, Fault, Reader
+from floodscout_link.codec.detail import DetailEncoder
+from floodscout_link.codec.prediction import MAX_SHIFT
+from floodscout_link.protocol.auth import PacketAuth, read_seal
+from floodscout_link.protocol.mask_frame import MAX_TIME_MS, Origin
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.protocol.packets import Reference, parse
+from floodscout_link.protocol.pose_code import pose_bytes, read_pose
+from floodscout_link.protocol.wire import DroppedError, Fault, Reader
+from floodscout_link.receiver.receiver import PictureId, Receiver
 from masks import blobs, packer, picture_of, pictures, receive
 
 KEY = b"sixteen characters"
@@ -40,7 +40,7 @@ POSE = Pose(
 
 
 def packets_of(mask=MASK, key=b"", **facts):
-    return Renderer(picture_of(mask, **facts), packer(128, key)).exact.packets
+    return DetailEncoder(picture_of(mask, **facts), packer(128, key)).exact.packets
 
 
 def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
@@ -48,7 +48,7 @@ def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
         MaskClass(name=f"clase \u00f1 {i}", color_rgb=(i, 0, 9), role=list(Role)[i % 6])
         for i in range(255)
     ]
-    description = Description(
+    description = StreamMetadata(
         classes=ClassTable(tuple(classes)),
         task=Task(name="roads", preserves=(3, 4)),
         camera=Camera(
@@ -61,7 +61,7 @@ def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
     )
     sent = picture_of(MASK, description, pose=POSE, time_is_verified=True)
     sealed = packer(128, KEY)
-    packets = Renderer(sent, sealed).exact.packets + sealed.description(sent)
+    packets = DetailEncoder(sent, sealed).exact.packets + sealed.description(sent)
     random.Random(0).shuffle(packets)
     assert max(map(len, packets)) == 128
     (picture,) = pictures(receive(packets, KEY))
@@ -76,7 +76,7 @@ def test_the_longest_header_leaves_room_for_noise():
     reference = Reference(caption.number - 1000, (-MAX_SHIFT, MAX_SHIFT) * 4)
     packets = packer(128, KEY).parts(caption, cells, exact=False, reference=reference)
     assert max(map(len, packets)) == 128
-    assert parse(packets[-1], Seal(KEY)).layer.reference == reference
+    assert parse(packets[-1], PacketAuth(KEY)).layer.reference == reference
 
 
 def test_a_pose_keeps_what_is_not_known_and_never_shrinks_an_error():
@@ -93,14 +93,14 @@ def test_a_lost_packet_loses_its_own_part_and_no_other():
     assert len(packets) > 5
     for lost in packets:
         (picture,) = pictures(receive([packet for packet in packets if packet != lost]))
-        part, expected = parse(lost, Seal()), MASK.copy()
+        part, expected = parse(lost, PacketAuth()), MASK.copy()
         expected.flat[part.start : part.start + part.count] = UNKNOWN
         assert np.array_equal(picture.mask, expected) and picture.caption.pose == POSE
         assert picture.received_share == pytest.approx(1 - part.count / MASK.size)
 
 
 def test_finer_parts_replace_coarser_ones_in_any_order():
-    renderer = Renderer(picture_of(MASK), packer(128))
+    renderer = DetailEncoder(picture_of(MASK), packer(128))
     coarse, fine = renderer.on_grid((32, 24)).packets, renderer.exact.packets
     (partly,) = pictures(receive(fine[:-1] + coarse))
     assert (partly.grid, partly.received_share, partly.is_exact) == ((32, 24), 1, False)
@@ -120,7 +120,7 @@ def test_every_flipped_bit_and_every_cut_is_dropped(key):
 
 
 def resealed(body):
-    return bytes(body) + Seal().of(bytes(body))
+    return bytes(body) + PacketAuth().of(bytes(body))
 
 
 def test_each_fault_is_counted_by_its_name():
@@ -191,19 +191,19 @@ def test_any_description_is_read_or_dropped(value):
     deflater = zlib.compressobj(wbits=-15)
     code = deflater.compress(json.dumps(value).encode()) + deflater.flush()
     try:
-        read = Description.from_code(code)
+        read = StreamMetadata.from_code(code)
     except DroppedError as error:
         assert error.fault == Fault.DAMAGED
     else:
-        assert Description.from_code(read.code) == read
+        assert StreamMetadata.from_code(read.code) == read
 
 
 def test_descriptions_are_bounded_both_ways():
     deflater = zlib.compressobj(9, wbits=-15)
     with pytest.raises(DroppedError):
-        Description.from_code(deflater.compress(b"[" * 8_000_000) + deflater.flush())
+        StreamMetadata.from_code(deflater.compress(b"[" * 8_000_000) + deflater.flush())
     with pytest.raises(InputError, match="shorten"):
-        Description(classes=FLOODNET, task=Task(name="x" * 70_000, preserves=())).checked()
+        StreamMetadata(classes=FLOODNET, task=Task(name="x" * 70_000, preserves=())).checked()
 
 
 def test_a_live_receiver_forgets_old_pictures_and_keeps_the_description_in_use():
@@ -221,7 +221,7 @@ def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
     def newest_after(run, number, now_s, *, earlier=False):
         made = packer().for_earlier_run() if earlier else packer()
         picture = picture_of(small, origin=Origin(1, run), number=number, time_ms=10**6 // run)
-        receiver.accept(Renderer(picture, made).exact.packets[0], now_s)
+        receiver.accept(DetailEncoder(picture, made).exact.packets[0], now_s)
         return receiver.newest[1]
 
     assert newest_after(1, 65535, 0) == PictureId(Origin(1, 1), 65535)
@@ -239,7 +239,7 @@ def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
 @pytest.mark.parametrize("saved", [KEY, KEY + b"\r\n", b"\xef\xbb\xbf " + KEY + b"\n\n"])
 def test_a_key_is_the_same_however_it_is_saved(saved, tmp_path):
     (tmp_path / "key").write_bytes(saved)
-    assert read_seal(str(tmp_path / "key")).of(b"x") == Seal(KEY).of(b"x")
+    assert read_seal(str(tmp_path / "key")).of(b"x") == PacketAuth(KEY).of(b"x")
 
 
 @pytest.mark.parametrize(

@@ -8,19 +8,19 @@ from collections import deque
 import numpy as np
 import pytest
 
-from floodscout.bench.link.loop import Loop
-from floodscout.bench.link.sortie import Sortie, fly
-from floodscout_core.camera import Camera
 from floodscout_core.errors import InputError
-from floodscout_core.geometry import translation
-from floodscout_core.health import Level
-from floodscout_link.observation import Observation
-from floodscout_link.packets import Part, parse
-from floodscout_link.seal import Seal, fingerprint
-from floodscout_link.sender import Sender
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.homography import translation
+from floodscout_core.runtime.health import Level
+from floodscout_lab.bench.link.loop import Loop
+from floodscout_lab.bench.link.mission import Sortie, fly
+from floodscout_link.files.unpack import unpack
+from floodscout_link.protocol.auth import PacketAuth, fingerprint
+from floodscout_link.protocol.packets import Part, parse
+from floodscout_link.sender.observation import Observation
+from floodscout_link.sender.sender import Sender
+from floodscout_link.sender.store_file import stored_packets
 from floodscout_link.settings import SenderSettings
-from floodscout_link.store_file import stored_packets
-from floodscout_link.unpack import unpack
 from link_sim.settings import LinkSettings
 from masks import DESCRIPTION, UNKNOWN, WATER, blobs, hides_water, packer, pictures, receive
 
@@ -51,7 +51,7 @@ def cruise(loop, seconds, speed_px_s=30, start=0):
     parts = []
     for frame in range(10 * seconds):
         loop.sender.offer(view(start + frame * speed_px_s // 10))
-        parts += [(loop.now_s, parse(packet, Seal())) for packet in loop.run(0.1)]
+        parts += [(loop.now_s, parse(packet, PacketAuth())) for packet in loop.run(0.1)]
     return [(time_s, part) for time_s, part in parts if isinstance(part, Part)]
 
 

@@ -17,12 +17,12 @@ from pymavlink.dialects.v20 import ardupilotmega
 
 from floodscout.cli import main
 from floodscout_core.errors import InputError
-from floodscout_core.health import Level
+from floodscout_core.runtime.health import Level
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import Station
-from floodscout_link.detail import Renderer
-from floodscout_link.picture import Caption, Origin
-from floodscout_link.recording import Recording
+from floodscout_ground.station.station import Station
+from floodscout_link.codec.detail import DetailEncoder
+from floodscout_link.files.recording import Recording
+from floodscout_link.protocol.mask_frame import FrameHeader, Origin
 from floodscout_link.settings import RadioSettings
 from floodscout_link.transports.address import open_transport
 from masks import blobs, packer, picture_of, pictures, read_folder, receive, write_folder
@@ -175,7 +175,9 @@ def test_frames_are_real_mavlink_and_never_the_pilots(message, on_ground):
         radio = f"mavlink:udp{'in' if on_ground else 'out'}:127.0.0.1:{port}"
         settings = RadioSettings(radio=radio, mavlink_message=message, mavlink_system=7)
         transport = open_transport(settings, on_ground=on_ground)
-        packets = Renderer(picture_of(blobs()), packer(transport.max_packet_bytes)).exact.packets
+        packets = DetailEncoder(
+            picture_of(blobs()), packer(transport.max_packet_bytes)
+        ).exact.packets
         for sequence, packet in enumerate(packets):
             transport.send(packet, peer.getsockname())
             frame, source = peer.recvfrom(1000)
@@ -221,8 +223,8 @@ def test_a_cut_or_damaged_frame_is_counted_and_costs_no_other(is_signed, tmp_pat
     drone.signing.link_id = 0
     settings = StationSettings(radio=f"mavlink:udpin:127.0.0.1:{port}", out=str(tmp_path))
     station = Station(settings, open_transport(settings, on_ground=True))
-    long = Renderer(picture_of(blobs()), packer()).exact.packets[0]
-    short = Renderer(picture_of(blobs(8, 8), number=7), packer()).exact.packets[0]
+    long = DetailEncoder(picture_of(blobs()), packer()).exact.packets[0]
+    short = DetailEncoder(picture_of(blobs(8, 8), number=7), packer()).exact.packets[0]
     cut, whole = (
         drone.v2_extension_encode(0, 0, 0, 45000, packet.ljust(249, b"\0")).pack(drone)
         for packet in (long, short)
@@ -252,7 +254,7 @@ def test_huge_pictures_from_many_drones_take_turns(tmp_path):
     with listener() as peer:
         for step in range(4):
             for drone in range(3):
-                caption = Caption(origin=Origin(drone, 1), number=step, time_ms=0, size=size)
+                caption = FrameHeader(origin=Origin(drone, 1), number=step, time_ms=0, size=size)
                 (packet,) = packer().parts(caption, np.zeros((1, 1), np.int16), exact=False)
                 peer.sendto(packet, ("127.0.0.1", port))
             turns.append([shown.caption.origin.drone for shown in station.step(step, 0.0)])
@@ -320,7 +322,7 @@ def test_the_station_records_all_and_answers_each_drone_where_it_is(tmp_path):
             picture = picture_of(
                 blobs(30, 20), origin=picture_of(blobs()).caption.origin._replace(drone=drone)
             )
-            sent.insert(drone, Renderer(picture, packer()).exact.packets[0])
+            sent.insert(drone, DetailEncoder(picture, packer()).exact.packets[0])
             peer.sendto(sent[drone], ("127.0.0.1", port))
         for packet in sent[2:]:
             stranger.sendto(packet, ("127.0.0.1", port))
@@ -343,7 +345,7 @@ def test_two_drones_with_one_number_are_told_from_a_restart(tmp_path, runs, leve
     with listener() as drone, contextlib.closing(station):
         for number, run in enumerate(runs):
             picture = picture_of(blobs(16, 12), None, origin=Origin(1, ord(run)), number=number)
-            drone.sendto(Renderer(picture, packer()).exact.packets[0], ("127.0.0.1", port))
+            drone.sendto(DetailEncoder(picture, packer()).exact.packets[0], ("127.0.0.1", port))
             until(lambda n=number: station.step(n / 2, 0) is None or station.receiver.accepted > n)
         health = station.health(4.0)
     assert health.level == level and ("two senders" in health.message) == (level == Level.ERROR)

@@ -6,65 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
-from floodscout.commands import (
-    ask,
-    bench,
-    calibrate,
-    convert,
-    demo,
-    doctor,
-    evaluate,
-    export,
-    flood_map,
-    ground,
-    label,
-    lineup,
-    link,
-    locate,
-    pack,
-    route,
-    run,
-    send,
-    study,
-    teach,
-    track,
-    train,
-    train_task,
-    tune,
-    unpack,
-)
+from floodscout import __version__
+from floodscout.commands.catalogue import COMMANDS, overview
 from floodscout_core.errors import InputError
 from floodscout_core.memory import keep_freed_memory, release_freed_memory
-
-_COMMANDS = {
-    "run": run,
-    "demo": demo,
-    "map": flood_map,
-    "route": route,
-    "ask": ask,
-    "doctor": doctor,
-    "track": track,
-    "locate": locate,
-    "convert": convert,
-    "pack": pack,
-    "unpack": unpack,
-    "send": send,
-    "ground": ground,
-    "link": link,
-    "train": train,
-    "tune": tune,
-    "label": label,
-    "teach": teach,
-    "train-task": train_task,
-    "calibrate": calibrate,
-    "eval": evaluate,
-    "export": export,
-    "lineup": lineup,
-    "study": study,
-    "bench": bench,
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -77,15 +25,10 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a road's name need not suit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
-    parser = _Parser(prog="floodscout", description="Finds flood water in drone video.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        summary = (module.__doc__ or "").replace("%", "%%")  # argparse formats it
-        module.add_arguments(commands.add_parser(name, help=summary, description=module.__doc__))
     try:
-        arguments = parser.parse_args(argv)
+        command, arguments = _parse(sys.argv[1:] if argv is None else argv)
         keep_freed_memory()
-        _COMMANDS[arguments.command].execute(arguments)
+        command.execute(arguments)
         release_freed_memory()
     except InputError as error:
         return _fail(str(error))
@@ -98,6 +41,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         _fail("interrupted")
         return 128 + signal.SIGINT
     return 0
+
+
+def _parse(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
+    """The command's module and its arguments. No other command is imported."""
+    parser = _Parser(
+        prog="floodscout",
+        description=f"Finds flood water in drone video.\n\n{overview()}",
+        epilog="`floodscout COMMAND --help` gives a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"floodscout {__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="One of the above.")
+    name = parser.parse_args(argv[:1]).command
+    module = COMMANDS[name].load()
+    example = f"Example: floodscout {name} {COMMANDS[name].example}"
+    own = _Parser(prog=f"floodscout {name}", description=module.__doc__, epilog=example)
+    module.add_arguments(own)
+    return module, own.parse_args(argv[1:])
 
 
 def _fail(message: str) -> int:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
-from floodscout_core.schema import Settings, option, read_number
+from floodscout_core.runtime.schema import Settings, option, read_number
 from floodscout_link.settings import RadioSettings
 
 PAGE_PORT = 8570

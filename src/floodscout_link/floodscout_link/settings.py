@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from floodscout_core.frame import MAX_SIDE_PX
-from floodscout_core.lens import LensSettings
-from floodscout_core.schema import Settings, option
-from floodscout_io.pose.settings import FIX_DATUMS
+from floodscout_core.geometry.lens import LensSettings
+from floodscout_core.images.frame import MAX_SIDE_PX
+from floodscout_core.runtime.schema import Settings, option
+from floodscout_io.autopilots.settings import FIX_DATUMS
 
 MIN_PACKET_BYTES, MAX_PACKET_BYTES = 128, 1400
 FIRST_MAVLINK_TYPE = 32768

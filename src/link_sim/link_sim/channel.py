@@ -6,7 +6,7 @@ Its tables divide kilobytes by bit/s/Hz, and so are 8 times too small. These are
 import math
 from dataclasses import dataclass
 
-from floodscout_core.schema import Settings, option
+from floodscout_core.runtime.schema import Settings, option
 
 LIGHT_M_S = 299_792_458.0
 REFERENCE_DISTANCE_M = 1.0

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from floodscout_core.pose import Datum, Pose
+from floodscout_core.geometry.pose import Datum, Pose
 from link_sim.channel import Position
 from link_sim.geodesy import Place
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from floodscout_core.errors import InputError
-from floodscout_core.files import write_whole
+from floodscout_core.storage.files import write_whole
 from link_sim.channel import Channel, Position
 
 _ALTITUDES_M = (100, 150, 200, 250)

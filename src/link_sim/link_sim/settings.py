@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
-from floodscout_core.schema import option
+from floodscout_core.runtime.schema import option
 from link_sim.channel import Channel
 from link_sim.geodesy import Place
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from floodscout_core.schema import Settings, option
+from floodscout_core.runtime.schema import Settings, option
 from ttr_segmentation.settings import SegmenterSettings
 
 TASK_FORMS = "A shipped task's name, a YAML class filter, or a file from train-task."

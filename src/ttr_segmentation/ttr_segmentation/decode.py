@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.classes import DRY_ROLES, ClassTable
-from floodscout_core.frame import Mask
-from ttr_segmentation.network import OUTPUT_STRIDE, Calibration
+from floodscout_core.images.frame import Mask
+from floodscout_core.masks.classes import DRY_ROLES, ClassTable
+from floodscout_core.runtime import compiling
+from ttr_segmentation.networks.network import OUTPUT_STRIDE, Calibration
 
 Scores = NDArray[np.float32]
 UNSURE = 254

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import cv2
 
-from floodscout_core.frame import Image, Mask, check_size, size_of
+from floodscout_core.images.frame import Image, Mask, check_size, size_of
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.segmenter import Segmenter

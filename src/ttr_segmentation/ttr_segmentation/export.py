@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from floodscout_core.errors import InputError
-from ttr_segmentation.network import Model
-from ttr_segmentation.pspnet import PSPNet
+from ttr_segmentation.networks.network import Model
+from ttr_segmentation.networks.pspnet import PSPNet
 from ttr_segmentation.working_image import IMAGENET_MEAN, IMAGENET_STD
 
 FORMAT_VERSION = 1

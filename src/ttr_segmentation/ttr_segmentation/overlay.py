@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from floodscout_core.classes import UNKNOWN, ClassTable
-from floodscout_core.frame import Image, Mask, size_of
+from floodscout_core.images.frame import Image, Mask, size_of
+from floodscout_core.masks.classes import UNKNOWN, ClassTable
 from ttr_segmentation.segmenter import Result
 from ttr_segmentation.working_image import shrink
 

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Image, Mask, check_size, size_of
-from floodscout_core.geometry import Homography, project, rescaled, resizing
+from floodscout_core.geometry.homography import Homography, project, rescaled, resizing
+from floodscout_core.images.frame import Image, Mask, check_size, size_of
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.whole import WholeProgram
 from ttr_segmentation.hardware import choose_device, choose_dtype
-from ttr_segmentation.network import WHOLE_ONLY, Model
+from ttr_segmentation.networks.network import WHOLE_ONLY, Model
 from ttr_segmentation.reuse.auto import AutoReuse
 from ttr_segmentation.reuse.budget import Budget
 from ttr_segmentation.reuse.motion import MotionChain, Tracker, View

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
-from floodscout_core.frame import MAX_SIDE_PX, MIN_SIDE_PX
-from floodscout_core.schema import Settings, option
+from floodscout_core.images.frame import MAX_SIDE_PX, MIN_SIDE_PX
+from floodscout_core.runtime.schema import Settings, option
 
 
 @dataclass(frozen=True, kw_only=True)

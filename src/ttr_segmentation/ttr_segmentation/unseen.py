@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.classes import UNKNOWN, ClassTable
-from floodscout_core.frame import Image, Mask
+from floodscout_core.images.frame import Image, Mask
+from floodscout_core.masks.classes import UNKNOWN, ClassTable
+from floodscout_core.runtime import compiling
 from ttr_segmentation.decode import UNSURE
 
 _DARK, _BLOWN_OUT, _BLANK_SHARE, _SPOILT_SHARE = 24, 245, 0.97, 0.5

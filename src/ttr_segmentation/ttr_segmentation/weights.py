@@ -8,11 +8,11 @@ import safetensors
 import safetensors.torch
 import torch
 
-from floodscout_core.classes import ClassTable
 from floodscout_core.errors import MALFORMED, InputError
-from floodscout_core.files import write_whole
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.storage.files import write_whole
 from ttr_segmentation.decode import UNSURE
-from ttr_segmentation.network import ARCHITECTURES, Calibration, Model
+from ttr_segmentation.networks.network import ARCHITECTURES, Calibration, Model
 from ttr_segmentation.working_image import MAX_WORKING_PIXELS, MIN_WORKING_PIXELS
 
 FORMAT = "floodscout-weights"

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.frame import Image
+from floodscout_core.images.frame import Image
 
 SIDE_MULTIPLE = 32
 MIN_WORKING_PIXELS, MAX_WORKING_PIXELS = 64 * 64, 3840 * 2160

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options, tell_problems
 from floodscout_core.errors import InputError
-from floodscout_core.signals import stop_on_signals
-from floodscout_io.replay.settings import ConvertSettings
+from floodscout_core.runtime.signals import stop_on_signals
+from floodscout_io.recordings.replay.settings import ConvertSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, ConvertSettings)
-    from floodscout_io.bags.reader import is_bag
-    from floodscout_io.bags.upgrade import upgrade_bag
-    from floodscout_io.replay.convert import convert
+    from floodscout_io.recordings.bags.reader import is_bag
+    from floodscout_io.recordings.bags.upgrade import upgrade_bag
+    from floodscout_io.recordings.replay.convert import convert
 
     source, out = arguments.source, arguments.out
     with stop_on_signals() as stop:

@@ -7,7 +7,7 @@ from pathlib import Path
 from floodscout.commands import flood_map, run
 from floodscout.commands.options import add_options, read_options
 from floodscout_core.errors import InputError
-from floodscout_core.signals import stop_on_signals
+from floodscout_core.runtime.signals import stop_on_signals
 from floodscout_ground.settings import PageSettings, StationSettings
 from ttr_segmentation.settings import SegmenterSettings
 

@@ -8,7 +8,7 @@ from floodscout.doctor.findings import DoctorSettings, Finding
 from floodscout.doctor.installation import check_installation, has_ros
 from floodscout.doctor.live import check_live
 from floodscout_core.errors import InputError
-from floodscout_core.health import Level
+from floodscout_core.runtime.health import Level
 
 _NO_ROS = "the camera, the pose and the link are not checked: source ROS and the workspace first"
 

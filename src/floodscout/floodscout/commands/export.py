@@ -5,7 +5,7 @@ from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
 from floodscout_core.errors import InputError
-from floodscout_core.files import write_whole
+from floodscout_core.storage.files import write_whole
 from ttr_segmentation.settings import ExportSettings
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from floodscout.commands.options import add_options, read_options, tell_problems
 from floodscout.mapping.settings import MapSettings
-from floodscout_core.signals import stop_on_signals
+from floodscout_core.runtime.signals import stop_on_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import time
 
 from floodscout.commands.options import add_options, read_options
-from floodscout_core.signals import stop_on_signals
+from floodscout_core.runtime.signals import stop_on_signals
 from floodscout_ground.settings import StationSettings
 from floodscout_link.settings import GROUND_RADIO
 
@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, StationSettings)
-    from floodscout_ground.live import running
-    from floodscout_ground.station import STEP_S
+    from floodscout_ground.station.live import running
+    from floodscout_ground.station.station import STEP_S
     from floodscout_link.transports.address import open_transport
 
     with (

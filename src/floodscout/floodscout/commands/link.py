@@ -6,7 +6,7 @@ from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
 from floodscout.tables import markdown_table
-from floodscout_core.schema import Option
+from floodscout_core.runtime.schema import Option
 from link_sim import report
 from link_sim.channel import Channel
 

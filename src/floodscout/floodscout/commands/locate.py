@@ -6,7 +6,7 @@ from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options, tell_problems
 from floodscout_core.errors import InputError
-from floodscout_core.lens import Lens, LensSettings
+from floodscout_core.geometry.lens import Lens, LensSettings
 from floodscout_ground.settings import GroundSettings
 
 
@@ -22,10 +22,10 @@ def execute(arguments: argparse.Namespace) -> None:
     settings, x, y = read_options(arguments, GroundSettings), arguments.x, arguments.y
     import numpy as np
 
-    from floodscout_ground.footing import Ground
-    from floodscout_ground.projection import LEAST_DIP_DEG, project
-    from floodscout_ground.terrain import to_degrees
-    from floodscout_io.dji_photo import read_dji_photo
+    from floodscout_ground.georeference.ground_reference import Ground
+    from floodscout_ground.georeference.projection import LEAST_DIP_DEG, project
+    from floodscout_ground.georeference.terrain import to_degrees
+    from floodscout_io.recordings.dji_photo import read_dji_photo
 
     photo = read_dji_photo(arguments.photo, Lens(read_options(arguments, LensSettings)))
     camera, pose = photo.camera, photo.pose

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from floodscout_core.schema import Settings
+from floodscout_core.runtime.schema import Settings
 
 S = TypeVar("S", bound=Settings)
 

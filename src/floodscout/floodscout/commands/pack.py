@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, PackSettings)
-    from floodscout_link.pack import pack
+    from floodscout_link.files.pack import pack
 
     packed = pack(arguments.masks, arguments.out, settings, overwrite=arguments.overwrite)
     print(

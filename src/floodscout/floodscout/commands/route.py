@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     start, end = (read_place(name, vars(arguments)[name]) for name in ("start", "end"))
-    from floodscout_ground.recovery import read_whole_map
     from floodscout_ground.roads.route import plan_route
-    from floodscout_ground.roads.survey import load_roads
+    from floodscout_ground.roads.status import load_roads
+    from floodscout_ground.station.recovery import read_whole_map
 
     if not (roads := load_roads(read_options(arguments, RoadSettings))):
         raise InputError("a route needs roads: give --roads and an OpenStreetMap extract")

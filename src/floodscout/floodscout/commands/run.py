@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from floodscout.commands.options import add_options, read_options, tell_problems
-from floodscout_core.signals import stop_on_signals
+from floodscout_core.runtime.signals import stop_on_signals
 from semantic_extractor.settings import TASK_FORMS
 from ttr_segmentation.settings import SegmenterSettings
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, SegmenterSettings)
     options = {name: vars(arguments)[name] for name in ("task", "topic", "bag", "overwrite")}
-    from floodscout.pipeline import run
+    from floodscout.running.pipeline import run
 
     # Ctrl-C and SIGTERM let the frame in hand finish, so that all outputs end on the same one.
     with stop_on_signals() as stop:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options
-from floodscout_core.signals import stop_on_signals
+from floodscout_core.runtime.signals import stop_on_signals
 from floodscout_link.settings import DRONE_RADIO, SendSettings
 
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, SendSettings)
-    from floodscout_link.playback import play
+    from floodscout_link.sender.playback import play
 
     with stop_on_signals() as stop:
         print(play(arguments.masks, settings, stop))

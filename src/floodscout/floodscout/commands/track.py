@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from floodscout.commands.options import add_options, read_options, tell_problems
-from floodscout_io.pose.settings import TrackSettings
+from floodscout_io.autopilots.settings import TrackSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, TrackSettings)
-    from floodscout_io.tracks.files import read_track
+    from floodscout_io.telemetry.files import read_track
 
     track = read_track(arguments.file, settings)
     tell_problems(track.problems + track.notes + settings.warnings)

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from floodscout_link.unpack import unpack
+    from floodscout_link.files.unpack import unpack
 
     result = unpack(
         arguments.files, arguments.out, key_file=arguments.key_file, overwrite=arguments.overwrite

@@ -6,22 +6,22 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from floodscout_core.camera import Camera
-from floodscout_core.classes import ClassTable
-from floodscout_core.frame import Mask, size_of
-from floodscout_core.geometry import Homography, rescaled
-from floodscout_core.health import Health
-from floodscout_core.pose import Pose
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.homography import Homography, rescaled
+from floodscout_core.geometry.pose import Pose
+from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.runtime.health import Health
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import Station
-from floodscout_link.description import Description
-from floodscout_link.downlink import STEP_S, Downlink
-from floodscout_link.observation import Observation
+from floodscout_ground.station.station import Station
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.sender.downlink import STEP_S, Downlink
+from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.mavlink import FRAMING_BYTES
-from link_sim.path import Path
 from link_sim.settings import LinkSettings
-from semantic_extractor.filters import Filter
+from link_sim.simulated_channel import Path
+from semantic_extractor.tasks.filters import Filter
 
 BYTES_S, LOSS = 800, 0.1
 _LONGEST_DRAIN_S = 30.0
@@ -91,7 +91,7 @@ class Chain:
             Observation(
                 mask=kept.mask,
                 time_s=self._start_s + time_s,
-                description=Description(
+                description=StreamMetadata(
                     classes=kept.classes, task=kept.task, camera=camera, unvalidated=unvalidated
                 ),
                 pose=pose,

@@ -14,13 +14,13 @@ import numpy as np
 from tqdm import tqdm
 
 from floodscout.demo.village import HEIGHT_PX, METRES_PER_PX, WIDTH_PX, Village, degrees_of
-from floodscout_core.camera import Camera
-from floodscout_core.classes import UNKNOWN
-from floodscout_core.files import write_png
-from floodscout_core.frame import Image, Mask
-from floodscout_core.geometry import Homography, Points, corners, project
-from floodscout_core.pose import CameraAngles, Datum, Pose
-from floodscout_io.video_writer import VideoWriter
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.homography import Homography, Points, corners, project
+from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
+from floodscout_core.images.frame import Image, Mask
+from floodscout_core.masks.classes import UNKNOWN
+from floodscout_core.storage.files import write_png
+from floodscout_io.recordings.video_writer import VideoWriter
 
 SIZE = 960, 540
 FOCAL_PX = 640.0

@@ -14,19 +14,19 @@ from floodscout.demo.roads import write_roads
 from floodscout.mapping.folder import earlier_files
 from floodscout.mapping.job import make_map
 from floodscout.mapping.settings import MapSettings
-from floodscout.pipeline import run
-from floodscout.results import check_destination
+from floodscout.running.pipeline import run
+from floodscout.running.results import check_destination
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Frame
-from floodscout_ground.journal import RECORDING_NAME
-from floodscout_ground.live import LiveMap
+from floodscout_core.images.frame import Frame
 from floodscout_ground.mission import database
 from floodscout_ground.page.server import PageServer
 from floodscout_ground.settings import StationSettings
-from floodscout_link.receiver import Receiver
-from floodscout_link.recording import Recording
-from floodscout_link.wire import Fault
-from semantic_extractor.tasks import load_task
+from floodscout_ground.station.journal import RECORDING_NAME
+from floodscout_ground.station.live import LiveMap
+from floodscout_link.files.recording import Recording
+from floodscout_link.protocol.wire import Fault
+from floodscout_link.receiver.receiver import Receiver
+from semantic_extractor.tasks.loading import load_task
 from ttr_segmentation.segmenter import Result, Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.classes import FLOODNET
-from floodscout_core.frame import Image, Mask
+from floodscout_core.images.frame import Image, Mask
+from floodscout_core.masks.classes import FLOODNET
 
 METRES_PER_PX = 0.1
 WIDTH_PX, HEIGHT_PX = 1700, 1000

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from floodscout_core.health import Level
-from floodscout_core.schema import Settings, option
+from floodscout_core.runtime.health import Level
+from floodscout_core.runtime.schema import Settings, option
 
 _MARKS = {Level.OK: "ok", Level.WARN: "WARN", Level.ERROR: "FAIL"}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
 from floodscout.launching.transport import has_udp_buffers
-from floodscout_core.health import Level
+from floodscout_core.runtime.health import Level
 from floodscout_link.settings import SenderSettings
 
 _INSTALL = "run scripts/install-onboard, or `pip install .` off the drone"

@@ -10,8 +10,8 @@ from typing import Any
 
 from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
 from floodscout.launching.transport import for_reader
-from floodscout_core import topics
-from floodscout_core.health import Level
+from floodscout_core.messages import topics
+from floodscout_core.runtime.health import Level
 
 _START = "start onboard.launch.py, or give --namespace"
 _LEAST_DELIVERED, _MOST_LATE_S = 0.8, 5.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from floodscout.launching.nodes import NODES
 from floodscout_core.errors import InputError
-from floodscout_core.schema import Option, Value
+from floodscout_core.runtime.schema import Option, Value
 from floodscout_ground.settings import GroundSettings, PageSettings, RoadSettings
 from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, RADIO_FORMS, RadioSettings
 

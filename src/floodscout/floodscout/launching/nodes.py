@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from floodscout_core.schema import Settings
+from floodscout_core.runtime.schema import Settings
 from floodscout_ground.settings import StationSettings
-from floodscout_io.pose.settings import PoseSettings
-from floodscout_io.replay.settings import PlayerSettings
-from floodscout_io.stream_settings import StreamSettings
+from floodscout_io.autopilots.settings import PoseSettings
+from floodscout_io.cameras.settings import StreamSettings
+from floodscout_io.recordings.replay.settings import PlayerSettings
 from floodscout_link.settings import DownlinkSettings
 from link_sim.settings import LinkSettings
 from semantic_extractor.settings import ExtractorSettings

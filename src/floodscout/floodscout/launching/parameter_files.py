@@ -14,7 +14,7 @@ import yaml
 
 from floodscout.launching.nodes import NODES
 from floodscout_core.errors import InputError
-from floodscout_core.schema import Value
+from floodscout_core.runtime.schema import Value
 
 _WILDCARDS = {"**": "(?:/[^/]+)*", "*": "/[^/]+"}
 _ALIKE, _NEARLY_SAME = 0.8, 0.92

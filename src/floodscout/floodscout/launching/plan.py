@@ -18,11 +18,11 @@ from floodscout.launching.arguments import (
 from floodscout.launching.nodes import NODES
 from floodscout.launching.parameter_files import ParameterFiles
 from floodscout.launching.transport import for_reader, for_writer
-from floodscout_core import topics
 from floodscout_core.errors import InputError
-from floodscout_core.schema import Value
-from floodscout_io.pose.port import mavlink_port
-from floodscout_io.pose.settings import PoseSettings
+from floodscout_core.messages import topics
+from floodscout_core.runtime.schema import Value
+from floodscout_io.autopilots.port import mavlink_port
+from floodscout_io.autopilots.settings import PoseSettings
 from floodscout_link.settings import DRONE_RADIO, GROUND_RADIO, ROS, RadioSettings
 from floodscout_link.transports.address import check_key
 

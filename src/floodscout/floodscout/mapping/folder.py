@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from floodscout_core.errors import MALFORMED, InputError
-from floodscout_core.files import write_whole
+from floodscout_core.storage.files import write_whole
 from floodscout_ground.exports import bundle
-from floodscout_ground.journal import RECORDING_NAME
-from floodscout_ground.locks import FolderLock
 from floodscout_ground.mission import database
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.recovery import has_packets
+from floodscout_ground.station.journal import RECORDING_NAME
+from floodscout_ground.station.locks import FolderLock
+from floodscout_ground.station.recovery import has_packets
 
 SUMMARY = "summary.json"
 _WRITTEN = re.compile("|".join([bundle.NAMES, *map(re.escape, database.FILES)]))

@@ -13,23 +13,23 @@ from tqdm import tqdm
 from floodscout.mapping.folder import building, earlier_files, problems_of
 from floodscout.mapping.packets import map_packets
 from floodscout.mapping.settings import MapSettings
-from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
 from floodscout_core.memory import release_freed_memory
+from floodscout_core.runtime.clock import Clock
 from floodscout_ground.exports import bundle
-from floodscout_ground.footing import Ground
-from floodscout_ground.journal import RECORDING_NAME
+from floodscout_ground.georeference.ground_reference import Ground
 from floodscout_ground.mission import database
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import MAPPED, Store
-from floodscout_ground.progress import INCOMPLETE
-from floodscout_ground.recovery import has_packets
-from floodscout_ground.roads.survey import load_roads
-from floodscout_io.flights.files import open_flight
-from floodscout_io.flights.settings import FlightSettings
-from floodscout_link.seal import read_seal
-from floodscout_link.sources import kind_of
+from floodscout_ground.roads.status import load_roads
+from floodscout_ground.station.journal import RECORDING_NAME
+from floodscout_ground.station.progress import INCOMPLETE
+from floodscout_ground.station.recovery import has_packets
+from floodscout_io.recordings.flights.files import open_flight
+from floodscout_io.recordings.flights.settings import FlightSettings
+from floodscout_link.files.sources import kind_of
+from floodscout_link.protocol.auth import read_seal
 
 _CUT_SHORT = "mapping was cut short, so only a part of the flight is on this map"
 _COMMIT_EVERY_S = 1.0
@@ -182,14 +182,14 @@ def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
     if len(flights) > 1 and (len(clocks) > 1 or Clock.ELAPSED in clocks):
         raise InputError("the inputs' times cannot be compared: map each alone")
     release_freed_memory()
-    from floodscout.mapping.sightings import Spotter
+    from floodscout.mapping.flight_segmenter import FlightSegmenter
     from ttr_segmentation.segmenter import Segmenter
     from ttr_segmentation.settings import SegmenterSettings
 
     segmenter = Segmenter(SegmenterSettings(model=settings.model, reuse="off"))
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
-        spotter, committed_s = Spotter(segmenter, ground, settings), time.monotonic()
+        spotter, committed_s = FlightSegmenter(segmenter, ground, settings), time.monotonic()
         with _filling(out, flights[0].clock, stop) as store:
             for note in notes:
                 store.note(note)

@@ -7,19 +7,19 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from floodscout_ground.footing import Ground
-from floodscout_ground.locks import RECORDING_STATUS, read_status
+from floodscout_ground.georeference.ground_reference import Ground
 from floodscout_ground.mission.store import Store
-from floodscout_ground.progress import INCOMPLETE, start_over
-from floodscout_ground.recovery import map_recording
-from floodscout_link.recording import HEADER, Record, Recording
-from floodscout_link.seal import Seal
-from floodscout_link.sources import Kind, PacketFile
-from floodscout_link.wire import REMEDIES, Fault
+from floodscout_ground.station.locks import RECORDING_STATUS, read_status
+from floodscout_ground.station.progress import INCOMPLETE, start_over
+from floodscout_ground.station.recovery import map_recording
+from floodscout_link.files.recording import HEADER, Record, Recording
+from floodscout_link.files.sources import Kind, PacketFile
+from floodscout_link.protocol.auth import PacketAuth
+from floodscout_link.protocol.wire import REMEDIES, Fault
 
 
 def map_packets(
-    paths: list[Path], store: Store, ground: Ground, seal: Seal, stop: threading.Event
+    paths: list[Path], store: Store, ground: Ground, seal: PacketAuth, stop: threading.Event
 ) -> list[str]:
     """Each picture is mapped in the finest detail that any file has. Returns what was wrong.
 
@@ -31,7 +31,7 @@ def map_packets(
     problems = []
     for some, records, key in (
         (heard, heapq.merge(*heard, key=lambda record: record.time_ms), seal),
-        (kept, itertools.chain(*kept), Seal()),
+        (kept, itertools.chain(*kept), PacketAuth()),
     ):
         if some and not stop.is_set():
             faults = _map(records, store, ground, key, stop)
@@ -51,7 +51,7 @@ def map_packets(
 
 
 def _map(
-    records: Iterable[Record], store: Store, ground: Ground, seal: Seal, stop: threading.Event
+    records: Iterable[Record], store: Store, ground: Ground, seal: PacketAuth, stop: threading.Event
 ) -> list[Fault]:
     """Returns the faults that kept packets shut, of those that have a remedy."""
     with tempfile.NamedTemporaryFile() as file:
@@ -63,7 +63,7 @@ def _map(
     return [fault for fault in receiver.dropped if fault in REMEDIES]
 
 
-def _may_hold_noise(file: PacketFile, seal: Seal) -> bool:
+def _may_hold_noise(file: PacketFile, seal: PacketAuth) -> bool:
     """A station records whatever reaches its port. If some of that is sealed, the key is right."""
     return file.kind is Kind.RECORDING and any(
         seal.holds(record.body) for record in Recording(file.path)

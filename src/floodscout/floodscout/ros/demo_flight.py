@@ -1,8 +1,8 @@
 """The demo's `player`: the synthetic flight, with its camera and poses."""
 
-from floodscout.demo.reel import FlightReel
-from floodscout_io.replay.reels import Reel
-from floodscout_io.replay.settings import PlaybackSettings
+from floodscout.demo.source import DemoSource
+from floodscout_io.recordings.replay.settings import PlaybackSettings
+from floodscout_io.recordings.replay.sources import MessageSource
 from floodscout_io.ros.player_node import ReelNode
 
 
@@ -10,5 +10,5 @@ class DemoFlightNode(ReelNode[PlaybackSettings]):
     def __init__(self) -> None:
         super().__init__(PlaybackSettings)
 
-    def open_reel(self) -> Reel:
-        return FlightReel()
+    def open_reel(self) -> MessageSource:
+        return DemoSource()

@@ -17,15 +17,15 @@ from sensor_msgs.msg import CameraInfo
 
 from floodscout.doctor.findings import DoctorSettings
 from floodscout.doctor.live import Heard, segmenter_among
-from floodscout_core import topics
-from floodscout_core.encodings import decode_image
 from floodscout_core.errors import InputError
-from floodscout_core.frame import size_of
-from floodscout_core.health import Level
-from floodscout_core.lens import Lens, LensSettings
-from floodscout_core.readings import camera_from_info, stamp_s
+from floodscout_core.geometry.lens import Lens, LensSettings
+from floodscout_core.images.encodings import decode_image
+from floodscout_core.images.frame import size_of
+from floodscout_core.messages import topics
+from floodscout_core.messages.from_msg import camera_from_info, stamp_s
 from floodscout_core.ros.camera import CameraSubscription
-from floodscout_io.bags.footage import cameras_among
+from floodscout_core.runtime.health import Level
+from floodscout_io.recordings.bags.footage import cameras_among
 from ttr_segmentation.unseen import look_at
 
 _DISCOVERY_S = 3.0

@@ -7,7 +7,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import SubscriptionEventCallbacks
 from sensor_msgs.msg import CompressedImage, Image
 
-from floodscout_core import topics
+from floodscout_core.messages import topics
 
 _TYPES = {topics.IMAGE.type: Image, topics.COMPRESSED_IMAGE.type: CompressedImage}
 _LOOK_EVERY_S = 0.25

@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 from cv_bridge import CvBridge
 
-from floodscout_core import topics
-from floodscout_core.classes import UNKNOWN, ClassTable, MaskClass, read_role
-from floodscout_core.encodings import decode_image, rows_of
 from floodscout_core.errors import InputError
-from floodscout_core.fields import Fields, class_table_fields, image_fields, task_mask_fields
-from floodscout_core.frame import Image, Mask, check_size
-from floodscout_core.task_mask import Rectangle, Task, TaskMask
+from floodscout_core.images.encodings import decode_image, rows_of
+from floodscout_core.images.frame import Image, Mask, check_size
+from floodscout_core.masks.classes import UNKNOWN, ClassTable, MaskClass, read_role
+from floodscout_core.masks.task_mask import Rectangle, Task, TaskMask
+from floodscout_core.messages import topics
+from floodscout_core.messages.to_msg import (
+    Fields,
+    class_table_fields,
+    image_fields,
+    task_mask_fields,
+)
 
 _BRIDGE = CvBridge()
 

@@ -17,17 +17,17 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
-from floodscout_core import topics
 from floodscout_core.errors import InputError
-from floodscout_core.fields import Fields
-from floodscout_core.health import Health, Level
 from floodscout_core.memory import keep_freed_memory
+from floodscout_core.messages import topics
+from floodscout_core.messages.to_msg import Fields
+from floodscout_core.messages.topics import Topic
 from floodscout_core.ros import qos
 from floodscout_core.ros.messages import make, message_type
 from floodscout_core.ros.parameters import declare, from_ros
-from floodscout_core.schema import NodeSettings, Settings
-from floodscout_core.signals import ignore_signals, on_signals
-from floodscout_core.topics import Topic
+from floodscout_core.runtime.health import Health, Level
+from floodscout_core.runtime.schema import NodeSettings, Settings
+from floodscout_core.runtime.signals import ignore_signals, on_signals
 
 S = TypeVar("S", bound=Settings)
 

@@ -5,7 +5,7 @@ from typing import Any
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.exceptions import InvalidParameterValueException
 
-from floodscout_core.schema import Option, Settings
+from floodscout_core.runtime.schema import Option, Settings
 
 
 def declare(node: Any, schema: type[Settings]) -> None:

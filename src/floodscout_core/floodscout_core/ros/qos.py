@@ -4,7 +4,7 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from floodscout_core.topics import Qos, Topic
+from floodscout_core.messages.topics import Qos, Topic
 
 
 def offered(topic: Topic) -> Any:

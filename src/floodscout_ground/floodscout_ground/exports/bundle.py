@@ -19,7 +19,7 @@ from floodscout_ground.mission.snapshot import Snapshot
 from floodscout_ground.roads.coverage import coverage_note
 from floodscout_ground.roads.features import CREDIT
 from floodscout_ground.roads.report import RoadReport
-from floodscout_ground.roads.survey import Roads
+from floodscout_ground.roads.status import Roads
 
 FORMAT, FORMAT_VERSION = "floodscout-map", 1
 PARTS = "rasters", "vectors", "printout"

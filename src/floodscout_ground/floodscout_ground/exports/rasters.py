@@ -13,7 +13,7 @@ import rasterio
 import rasterio.shutil
 from rasterio.windows import Window
 
-from floodscout_core.classes import UNKNOWN
+from floodscout_core.masks.classes import UNKNOWN
 from floodscout_ground.legend import PALETTE
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER, Cells

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
+from floodscout_core.runtime import compiling
 from floodscout_ground.mission import cells
 from floodscout_ground.mission.cells import Bytes, Cells
 from floodscout_ground.mission.grid import TILE

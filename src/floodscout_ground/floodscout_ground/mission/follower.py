@@ -6,18 +6,18 @@ from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
-from floodscout_core.bounded import trim
-from floodscout_core.clock import Clock
-from floodscout_ground.footing import Ground
+from floodscout_core.runtime.bounded import trim
+from floodscout_core.runtime.clock import Clock
+from floodscout_ground.georeference.ground_reference import Ground
 from floodscout_ground.mission.mapper import Mapper, Sighting
 from floodscout_ground.mission.store import PictureKey, Store
 from floodscout_ground.mission.timing import NOTES, Timing
-from floodscout_link.description import Description
-from floodscout_link.packets import Part
-from floodscout_link.picture import ReceivedPicture
-from floodscout_link.receiver import PictureId, Receiver
-from floodscout_link.recording import PACKET, Record, Recording
-from floodscout_link.seal import Seal
+from floodscout_link.files.recording import PACKET, Record, Recording
+from floodscout_link.protocol.auth import PacketAuth
+from floodscout_link.protocol.mask_frame import ReceivedPicture
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.protocol.packets import Part
+from floodscout_link.receiver.receiver import PictureId, Receiver
 
 _QUIET_S, _LONGEST_WAIT_S, _SETTLE_S, _COMMIT_S = 0.5, 4.0, 5.0, 30.0
 _REDONE_S = _LONGEST_WAIT_S + _SETTLE_S
@@ -35,7 +35,7 @@ class _Waiting:
 
 
 class Follower:
-    def __init__(self, path: Path, store: Store, ground: Ground, seal: Seal) -> None:
+    def __init__(self, path: Path, store: Store, ground: Ground, seal: PacketAuth) -> None:
         self._recording, self._store, self._mapper = Recording(path), store, Mapper(store, ground)
         self.receiver = Receiver(seal, max_bytes=_HELD_BYTES, recalls=True)
         # With nothing mapped, the key or the options may have been wrong, and all is tried again.
@@ -119,7 +119,7 @@ class Follower:
         known = PictureKey(*caption.origin, caption.description_number)
         code = self._store.description(known, description.code if description else None)
         if code and not description:
-            description = Description.from_code(code)
+            description = StreamMetadata.from_code(code)
         key, moment, fault = PictureKey(*caption.origin, caption.number), None, ""
         is_undescribed = caption.description_number and not description
         if self._store.clock is not Clock.UTC:
@@ -133,7 +133,7 @@ class Follower:
         if picture.received_share < 1 or is_undescribed:
             self._lack(picture_id)
         self._unsettled.setdefault(key, heard_s)
-        description = description or Description()
+        description = description or StreamMetadata()
         fault = fault or (_UNVALIDATED if description.unvalidated else "")
         self._mapper.add(
             Sighting(

@@ -8,17 +8,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.camera import Camera
-from floodscout_core.classes import ClassTable, Role
-from floodscout_core.frame import Mask, size_of
-from floodscout_core.pose import Pose
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.pose import Pose
+from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.classes import ClassTable, Role
+from floodscout_core.runtime import compiling
+from floodscout_ground.georeference.projection import Floats, GroundReference, project
+from floodscout_ground.georeference.terrain import to_degrees
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.cells import Bytes
 from floodscout_ground.mission.evidence import BLOCK, STEPS_A_DOUBLING, Seen, View
 from floodscout_ground.mission.grid import TILE, Box, TileKey
-from floodscout_ground.projection import Floats, Footing, project
-from floodscout_ground.terrain import to_degrees
 
 _QUADS = 40
 """Along the picture's longer side."""
@@ -48,7 +48,7 @@ def footprint(
     kinds: Mask,
     camera: Camera,
     pose: Pose,
-    footing: Footing,
+    footing: GroundReference,
     *,
     coarse_grid: tuple[int, int] | None,
 ) -> Iterator[tuple[TileKey, View]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_ground.terrain import GEOD
+from floodscout_ground.georeference.terrain import GEOD
 
 ZOOM, TILE = 17, 256
 WORLD_TILES = 1 << ZOOM

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 import cv2
 
-from floodscout_core.bounded import trim
-from floodscout_core.camera import Camera
-from floodscout_core.classes import ClassTable
-from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Mask
-from floodscout_core.pose import Pose
-from floodscout_ground.footing import Ground
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.pose import Pose
+from floodscout_core.images.frame import Mask
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.runtime.bounded import trim
+from floodscout_core.runtime.clock import Clock
+from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.terrain import GEOD
 from floodscout_ground.mission.cells import MAX_ERROR_M
 from floodscout_ground.mission.evidence import Moment, Trust
 from floodscout_ground.mission.footprint import footprint, seen_as
 from floodscout_ground.mission.grid import MAX_LATITUDE_DEG
 from floodscout_ground.mission.store import MAPPED, Entry, PictureKey, Store
 from floodscout_ground.mission.tiles import EXACT
-from floodscout_ground.terrain import GEOD
 
 NO_POSITION = "no position: there was no GPS fix, or the pose was stale"
 NO_ANGLES = "no camera angles: have the gimbal report them, or set the mount"

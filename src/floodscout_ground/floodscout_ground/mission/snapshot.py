@@ -10,13 +10,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from floodscout_core.clock import Clock
 from floodscout_core.errors import InputError
+from floodscout_core.runtime.clock import Clock
 from floodscout_ground.mission import cells, database
 from floodscout_ground.mission.cells import COVERED, UNSEEN, Bytes, Cells
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, Box, Points, TileKey, cell_m
 from floodscout_ground.mission.store import MAPPED
-from floodscout_ground.progress import why_stale
+from floodscout_ground.station.progress import why_stale
 
 _HELD_TILES, _TRACK_POINTS = 24, 1000
 _SAME_AREA_M, _FAILING_PICTURES = 100_000, 3

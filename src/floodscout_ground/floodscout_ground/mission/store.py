@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from floodscout_core.clock import Clock
+from floodscout_core.runtime.clock import Clock
 from floodscout_ground.mission import database, evidence
 from floodscout_ground.mission.evidence import Evidence, Moment, Trust
 from floodscout_ground.mission.tiles import PictureKey, Tiles

@@ -7,11 +7,11 @@ ground counts from the earliest that it can have been taken, and its water from 
 import math
 from typing import NamedTuple
 
-from floodscout_core.clock import EARLIEST_DATE_S
+from floodscout_core.runtime.clock import EARLIEST_DATE_S
 from floodscout_ground.mission.evidence import Moment, Trust
 from floodscout_ground.mission.store import Arrival, Store
 from floodscout_ground.mission.tiles import PictureKey
-from floodscout_link.picture import Caption
+from floodscout_link.protocol.mask_frame import FrameHeader
 
 _AGREE_S = 60.0
 _DRIFT_S = 900.0
@@ -63,7 +63,7 @@ class Timing:
         self._confirmed_s: float | None = store.fact("confirmed_s", None)
         """When GPS last bore out the station's clock, unless that has been set back since."""
 
-    def moment(self, caption: Caption, heard_s: float, *, is_of_earlier_run: bool) -> Moment:
+    def moment(self, caption: FrameHeader, heard_s: float, *, is_of_earlier_run: bool) -> Moment:
         """`heard_s` is on the station's clock, or is no date if the arrival was not recorded.
 
         Call it in the order of arrival. A later call for the same picture gives the kept time.

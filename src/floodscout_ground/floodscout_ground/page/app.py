@@ -17,8 +17,8 @@ from flask import request
 from xstatic.pkg import leaflet
 
 from floodscout_core.errors import InputError
-from floodscout_core.health import Health
-from floodscout_core.task_mask import TaskMask
+from floodscout_core.masks.task_mask import TaskMask
+from floodscout_core.runtime.health import Health
 from floodscout_ground import legend
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.database import DamagedMapError
@@ -31,11 +31,11 @@ from floodscout_ground.roads import coverage
 from floodscout_ground.roads.features import CREDIT, collection
 from floodscout_ground.roads.report import cut_off_text, report_on
 from floodscout_ground.roads.route import plan_route
-from floodscout_ground.roads.survey import Roads
+from floodscout_ground.roads.status import Roads
 from floodscout_ground.settings import read_place
-from floodscout_ground.station import latest_mask_path
-from floodscout_ground.view import paint
-from floodscout_link.mask_files import read_task_mask
+from floodscout_ground.station.station import latest_mask_path
+from floodscout_ground.station.view import paint
+from floodscout_link.files.mask_files import read_task_mask
 from semantic_extractor.answering.by_rules import answer_by_rules
 from semantic_extractor.answering.wording import parse_question
 

@@ -13,8 +13,8 @@ from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform_bounds
 
 from floodscout_core.errors import InputError
+from floodscout_ground.georeference.terrain import GEOD
 from floodscout_ground.mission.grid import TILE
-from floodscout_ground.terrain import GEOD
 
 # Other drivers follow a file to further files and to URLs.
 _DRIVERS = {".mbtiles": "MBTiles", ".gpkg": "GPKG"}

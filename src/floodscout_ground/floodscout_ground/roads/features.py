@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from floodscout_ground.mission.grid import Points, longitude_latitude
 from floodscout_ground.roads.network import Indices
-from floodscout_ground.roads.survey import Finding, Stretches
+from floodscout_ground.roads.status import Finding, Stretches
 
 Feature = dict[str, Any]
 

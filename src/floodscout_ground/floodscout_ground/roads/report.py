@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from floodscout_ground.mission.grid import Points, longitude_latitude
 from floodscout_ground.roads.features import Feature, lines
 from floodscout_ground.roads.network import Indices
-from floodscout_ground.roads.survey import Finding, Stretches
+from floodscout_ground.roads.status import Finding, Stretches
 
 _LEAST_CUT_OFF_M = 20.0
 """Shorter bits of road amid the water are listed only if a place is on them."""

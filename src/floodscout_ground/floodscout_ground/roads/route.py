@@ -16,7 +16,7 @@ from floodscout_ground.roads.approach import look_at_approach
 from floodscout_ground.roads.coverage import coverage_note
 from floodscout_ground.roads.features import CREDIT, Feature, collection, lines, seen_span
 from floodscout_ground.roads.network import REACH_M
-from floodscout_ground.roads.survey import Finding, Roads, Stretches
+from floodscout_ground.roads.status import Finding, Roads, Stretches
 
 _COSTS = {
     Finding.UNSEEN: 20.0,

@@ -3,24 +3,24 @@
 import contextlib
 import time
 
-from floodscout_core import topics
-from floodscout_core.classes import ClassTable
-from floodscout_core.fields import (
+from floodscout_core.geometry.pose import PoseSample
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.messages import topics
+from floodscout_core.messages.to_msg import (
     class_table_fields,
     fix_fields,
     header_fields,
     image_fields,
     pose_fields,
 )
-from floodscout_core.health import Health
-from floodscout_core.pose import PoseSample
 from floodscout_core.ros.messages import task_mask_message
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_ground.live import running
+from floodscout_core.runtime.health import Health
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station import STEP_S
-from floodscout_ground.view import paint
-from floodscout_link.picture import ReceivedPicture
+from floodscout_ground.station.live import running
+from floodscout_ground.station.station import STEP_S
+from floodscout_ground.station.view import paint
+from floodscout_link.protocol.mask_frame import ReceivedPicture
 from floodscout_link.ros.topics import link_clock, node_transport
 
 _OF_ALL = topics.GROUND_MASK, topics.GROUND_TASK_MASK, topics.RECEPTION, topics.GROUND_CLASSES

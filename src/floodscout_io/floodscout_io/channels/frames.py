@@ -11,7 +11,7 @@ from typing import Any
 
 from pymavlink.dialects.v20 import common
 
-from floodscout_core.bounded import trim
+from floodscout_core.runtime.bounded import trim
 
 _HEADER_BYTES, _CHECKSUM_BYTES, _SIGNATURE_BYTES = 10, 2, 13
 _VERSION_1_HEADER_BYTES, _MOST_SOURCES, _STAMP_BYTES = 6, 256, 8

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from floodscout_core.entry import start_node
+from floodscout_core.runtime.entry import start_node
 
 camera = partial(start_node, f"{__name__}.camera_node", "CameraNode")
 player = partial(start_node, f"{__name__}.player_node", "PlayerNode")

@@ -4,13 +4,13 @@ import time
 
 import av
 
-from floodscout_core import topics
-from floodscout_core.fields import header_fields, image_fields
-from floodscout_core.health import Health, Level
-from floodscout_core.latest import LatestWorker
+from floodscout_core.messages import topics
+from floodscout_core.messages.to_msg import header_fields, image_fields
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_io.stream import Stream, to_image
-from floodscout_io.stream_settings import StreamSettings
+from floodscout_core.runtime.health import Health, Level
+from floodscout_core.runtime.latest import LatestWorker
+from floodscout_io.cameras.settings import StreamSettings
+from floodscout_io.cameras.stream import Stream, to_image
 
 
 class CameraNode(FloodscoutNode[StreamSettings]):

@@ -3,15 +3,15 @@
 import time
 from typing import Any, TypeVar
 
-from floodscout_core import topics
 from floodscout_core.errors import InputError
-from floodscout_core.fields import stamp_fields
-from floodscout_core.health import Health, Level
-from floodscout_core.readings import nanoseconds
+from floodscout_core.messages import topics
+from floodscout_core.messages.from_msg import nanoseconds
+from floodscout_core.messages.to_msg import stamp_fields
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_io.replay.playback import Playback
-from floodscout_io.replay.reels import Reel, open_reel
-from floodscout_io.replay.settings import PlaybackSettings, PlayerSettings
+from floodscout_core.runtime.health import Health, Level
+from floodscout_io.recordings.replay.playback import Playback
+from floodscout_io.recordings.replay.settings import PlaybackSettings, PlayerSettings
+from floodscout_io.recordings.replay.sources import MessageSource, open_reel
 
 S = TypeVar("S", bound=PlaybackSettings)
 
@@ -28,7 +28,7 @@ class ReelNode(FloodscoutNode[S]):
     def __init__(self, schema: type[S]) -> None:
         super().__init__("player", schema)
 
-    def open_reel(self) -> Reel:
+    def open_reel(self) -> MessageSource:
         raise NotImplementedError
 
     def load(self) -> None:
@@ -139,5 +139,5 @@ class PlayerNode(ReelNode[PlayerSettings]):
     def __init__(self) -> None:
         super().__init__(PlayerSettings)
 
-    def open_reel(self) -> Reel:
+    def open_reel(self) -> MessageSource:
         return open_reel(self.settings)

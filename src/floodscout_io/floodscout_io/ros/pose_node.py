@@ -4,17 +4,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from floodscout_core import topics
 from floodscout_core.errors import InputError
-from floodscout_core.fields import fix_fields, pose_fields
-from floodscout_core.health import Health
+from floodscout_core.messages import topics
+from floodscout_core.messages.to_msg import fix_fields, pose_fields
 from floodscout_core.ros.node import FloodscoutNode
+from floodscout_core.runtime.health import Health
+from floodscout_io.autopilots.adapter import Take
+from floodscout_io.autopilots.autopilots import Autopilots, inputs_under
+from floodscout_io.autopilots.mavlink import Mavlink, pose_frames
+from floodscout_io.autopilots.port import mavlink_port
+from floodscout_io.autopilots.settings import PoseSettings
 from floodscout_io.channels.base import Transport
-from floodscout_io.pose.adapter import Take
-from floodscout_io.pose.autopilots import Autopilots, inputs_under
-from floodscout_io.pose.mavlink import Mavlink, pose_frames
-from floodscout_io.pose.port import mavlink_port
-from floodscout_io.pose.settings import PoseSettings
 
 _LOOK_EVERY_S, _READ_EVERY_S = 0.5, 0.01
 

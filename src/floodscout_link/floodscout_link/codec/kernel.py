@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
+from floodscout_core.runtime import compiling
 
 Words = NDArray[np.int64]
 Shorts = NDArray[np.int16]

@@ -7,30 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from floodscout_core import topics
-from floodscout_core.bounded import trim
-from floodscout_core.camera import Camera
-from floodscout_core.classes import ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.frame import size_of
-from floodscout_core.geometry import rescaled
-from floodscout_core.health import Health, Level
-from floodscout_core.lens import Lens
-from floodscout_core.pose import Datum, PoseSample
-from floodscout_core.readings import camera_from_info, pose_from_fix, sample_from_message, stamp_s
+from floodscout_core.geometry.camera import Camera
+from floodscout_core.geometry.homography import rescaled
+from floodscout_core.geometry.lens import Lens
+from floodscout_core.geometry.pose import Datum, PoseSample
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.messages import topics
+from floodscout_core.messages.from_msg import (
+    camera_from_info,
+    pose_from_fix,
+    sample_from_message,
+    stamp_s,
+)
 from floodscout_core.ros.messages import (
     class_table_from_message,
     mask_from_message,
     task_mask_from_message,
 )
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_link.description import Description
-from floodscout_link.downlink import STEP_S, Downlink
-from floodscout_link.observation import Observation
-from floodscout_link.picture import check_mask
+from floodscout_core.runtime.bounded import trim
+from floodscout_core.runtime.health import Health, Level
+from floodscout_link.protocol.mask_frame import check_mask
+from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.ros.topics import link_clock, node_transport
+from floodscout_link.sender.downlink import STEP_S, Downlink
+from floodscout_link.sender.observation import Observation
+from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
 from floodscout_link.settings import DownlinkSettings
-from floodscout_link.viewpoints import Viewpoints
 
 _KEPT_MOTIONS = 256
 
@@ -43,9 +48,9 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         settings = self.settings
         self._datum, self._lens, self._rejected = Datum(settings.fix_datum), Lens(settings), 0
         self._motions: dict[float, Any] = {}
-        self._viewpoints = Viewpoints[Any]()
+        self._viewpoints = PoseSynchronizer[Any]()
         self._classes: ClassTable | None = None
-        self._description = Description()
+        self._description = StreamMetadata()
         self._mask: Any = None
         self._last: Observation | None = None
         self._has_waited, self._lens_fault = False, ""
@@ -105,11 +110,11 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         self._mask = message
 
     def _take_classes(self, message: Any) -> None:
-        self._classes = Description(classes=class_table_from_message(message)).checked().classes
+        self._classes = StreamMetadata(classes=class_table_from_message(message)).checked().classes
 
     def _take_camera(self, message: Any) -> None:
         if (camera := camera_from_info(message)) != self._lens.reported:
-            self._lens.reported = Description(camera=camera).checked().camera
+            self._lens.reported = StreamMetadata(camera=camera).checked().camera
 
     def _take_motion(self, message: Any) -> None:
         self._motions.pop(time_s := stamp_s(message.header), None)
@@ -153,7 +158,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             homography = rescaled(homography, width / source[0], height / source[1])
         # If its own message was lost, the camera is most likely still of the same kind.
         told = motion or next(reversed(self._motions.values()), None)
-        description = Description(
+        description = StreamMetadata(
             classes=classes,
             task=task,
             camera=self._camera(*source),
@@ -165,7 +170,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             mask=mask,
             time_s=moment.utc_s or moment.time_s,
             time_is_verified=bool(moment.utc_s),
-            description=self._description if description != Description() else None,
+            description=self._description if description != StreamMetadata() else None,
             pose=moment.pose,
             motion=homography,
             reset_count=motion.reset_count if motion else 0,

@@ -3,9 +3,9 @@
 from collections import deque
 from typing import Any
 
-from floodscout_core import topics
+from floodscout_core.messages import topics
+from floodscout_core.messages.topics import Topic
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_core.topics import Topic
 from floodscout_io.channels.base import Transport
 from floodscout_link.settings import MAX_PACKET_BYTES, ROS, RadioSettings
 from floodscout_link.transports.address import open_transport

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from floodscout_core.errors import InputError
 from floodscout_io.channels.address import Address
 from floodscout_io.channels.base import Transport
-from floodscout_link.seal import MAKE_A_KEY
+from floodscout_link.protocol.auth import MAKE_A_KEY
 from floodscout_link.settings import MAVLINK, RADIO_FORMS, RadioSettings
 
 

@@ -12,7 +12,7 @@ from pymavlink.dialects.v20 import common
 
 from floodscout_io.channels.base import Transport
 from floodscout_io.channels.frames import FrameFinder, damaged_bytes, logged_messages
-from floodscout_link.packets import has_magic
+from floodscout_link.protocol.packets import has_magic
 from floodscout_link.settings import FIRST_MAVLINK_TYPE, RadioSettings
 
 DRONE_COMPONENT = common.MAV_COMP_ID_ONBOARD_COMPUTER

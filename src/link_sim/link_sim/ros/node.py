@@ -7,17 +7,17 @@ from typing import Any
 
 from floodscout_msgs.msg import LinkStats
 
-from floodscout_core import topics
 from floodscout_core.errors import InputError
-from floodscout_core.health import Health, Level
-from floodscout_core.readings import pose_from_fix, sample_from_message
+from floodscout_core.messages import topics
+from floodscout_core.messages.from_msg import pose_from_fix, sample_from_message
+from floodscout_core.messages.topics import Topic
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_core.topics import Topic
+from floodscout_core.runtime.health import Health, Level
 from link_sim.channel import Position
 from link_sim.follower import Follower
-from link_sim.path import Path
 from link_sim.ros.relay import Relay
 from link_sim.settings import LinkSettings
+from link_sim.simulated_channel import Path
 
 _STEP_S, _LOOK_EVERY_S, _REPORT_EVERY_S = 0.005, 0.2, 1.0
 _FARTHEST_M = 1e8

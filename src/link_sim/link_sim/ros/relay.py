@@ -9,8 +9,8 @@ from rclpy.qos import ReliabilityPolicy
 from rclpy.validate_topic_name import validate_topic_name
 
 from floodscout_core.errors import InputError
+from floodscout_core.messages.topics import Qos, Topic
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_core.topics import Qos, Topic
 
 _DEPTH = 10
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from floodscout_core.classes import FLOODNET, UNKNOWN, ClassTable
 from floodscout_core.errors import InputError
-from floodscout_core.task_mask import TaskMask
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN, ClassTable
+from floodscout_core.masks.task_mask import TaskMask
 from semantic_extractor.answering.by_rules import answer_by_rules
 from semantic_extractor.answering.evidence import (
     check_classes,
@@ -19,8 +19,8 @@ from semantic_extractor.answering.evidence import (
 )
 from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import Kind, Question
-from semantic_extractor.filters import ClassFilter, check_ids, find_class
-from semantic_extractor.tasks import load_task
+from semantic_extractor.tasks.filters import ClassFilter, check_ids, find_class
+from semantic_extractor.tasks.loading import load_task
 
 if TYPE_CHECKING:
     from semantic_extractor.learned.task import LearnedTask

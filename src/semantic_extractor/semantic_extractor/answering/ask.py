@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from floodscout_io.photos import read_photo
+from floodscout_io.recordings.photos import read_photo
 from semantic_extractor.answering.answer import answer, load_ground_task
 from semantic_extractor.answering.subject import read_mask
 from semantic_extractor.answering.wording import parse_question

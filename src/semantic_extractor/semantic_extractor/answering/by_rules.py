@@ -1,7 +1,7 @@
 """Answers by the rules, held to the evidence. Nothing here loads torch."""
 
-from floodscout_core.classes import FLOODNET
-from floodscout_core.task_mask import TaskMask
+from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.task_mask import TaskMask
 from semantic_extractor.answering.evidence import (
     check_classes,
     check_open_water,
@@ -10,7 +10,7 @@ from semantic_extractor.answering.evidence import (
 )
 from semantic_extractor.answering.questions import CannotAnswerError, Kind, Question
 from semantic_extractor.answering.rules import Survey
-from semantic_extractor.filters import check_ids
+from semantic_extractor.tasks.filters import check_ids
 
 
 def answer_by_rules(seen: TaskMask, question: Question) -> str:

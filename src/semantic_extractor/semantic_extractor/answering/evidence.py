@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from floodscout_core.classes import FLOODNET, ClassTable
-from floodscout_core.frame import size_of
-from floodscout_core.task_mask import UNHEARD_TASK, TaskMask
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import FLOODNET, ClassTable
+from floodscout_core.masks.task_mask import UNHEARD_TASK, TaskMask
 from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import (
     DAMAGE_LEVELS,
@@ -22,7 +22,7 @@ from semantic_extractor.answering.questions import (
     Question,
 )
 from semantic_extractor.answering.rules import Survey
-from semantic_extractor.filters import downscale, has_unknown
+from semantic_extractor.tasks.filters import downscale, has_unknown
 
 _ROADS = Feature.FLOODED_ROAD, Feature.DRY_ROAD
 _NEEDS = {

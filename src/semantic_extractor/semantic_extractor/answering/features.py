@@ -5,9 +5,9 @@ import enum
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.classes import ClassTable, Role
-from floodscout_core.frame import Mask
-from semantic_extractor.filters import find_class
+from floodscout_core.images.frame import Mask
+from floodscout_core.masks.classes import ClassTable, Role
+from semantic_extractor.tasks.filters import find_class
 
 
 class Feature(enum.Enum):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
+from floodscout_core.runtime import compiling
 
 Region = NDArray[np.bool_]
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.classes import ClassTable
-from floodscout_core.frame import Mask
+from floodscout_core.images.frame import Mask
+from floodscout_core.masks.classes import ClassTable
 from semantic_extractor.answering.features import Feature
 from semantic_extractor.answering.questions import (
     FLOODED,
@@ -21,7 +21,7 @@ from semantic_extractor.answering.questions import (
 )
 from semantic_extractor.answering.road import road_condition
 from semantic_extractor.answering.roofs import count_buildings
-from semantic_extractor.filters import downscale
+from semantic_extractor.tasks.filters import downscale
 
 _RULES_SIDE = 256
 """Finer masks are downscaled to this, so that an answer does not depend on the camera."""

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from floodscout_core.classes import ClassTable
+from floodscout_core.masks.classes import ClassTable
 from semantic_extractor.answering.questions import DAMAGE_LEVELS
 from semantic_extractor.learned.visual import VisualEncoder
 

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from floodscout_core.classes import ClassTable
+from floodscout_core.masks.classes import ClassTable
 
 
 def to_planes(pictures: NDArray[np.uint8], class_count: int) -> Tensor:

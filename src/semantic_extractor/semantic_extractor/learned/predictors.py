@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from floodscout_core.classes import ClassTable
+from floodscout_core.masks.classes import ClassTable
 from semantic_extractor.learned.planes import Paint
 
 _FIRST_LOGIT = 2.0

@@ -9,12 +9,12 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from floodscout_core.classes import ClassTable
 from floodscout_core.errors import MALFORMED, InputError
-from floodscout_core.files import write_whole
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.storage.files import write_whole
 from semantic_extractor.learned.predictors import PREDICTORS
 from semantic_extractor.learned.task import GROUND_MODELS, REMEDY, LearnedTask, read_tensors
-from semantic_extractor.training.recipe import MAX_LEARNED_SIDE
+from semantic_extractor.tasks.limits import MAX_LEARNED_SIDE
 from ttr_segmentation.weights import fill, read_metadata, stored_tensors
 
 FORMAT, FORMAT_VERSION = "floodscout-task-weights", 1

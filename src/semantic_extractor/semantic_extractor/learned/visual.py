@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from floodscout_core.classes import ClassTable
+from floodscout_core.masks.classes import ClassTable
 from semantic_extractor.learned.planes import Paint
-from ttr_segmentation.encoders import conv_norm, create_encoder
+from ttr_segmentation.networks.encoders import conv_norm, create_encoder
 
 SMALL = "small"
 _WIDTH = 32

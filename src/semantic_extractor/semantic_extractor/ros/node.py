@@ -5,12 +5,10 @@ from typing import Any
 
 from floodscout_msgs.msg import ExtractorStats
 
-from floodscout_core import classes, topics
 from floodscout_core.errors import InputError
-from floodscout_core.frame import Mask, size_of
-from floodscout_core.health import Health
-from floodscout_core.latest import LatestWorker
-from floodscout_core.monitor import Monitor
+from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks import classes
+from floodscout_core.messages import topics
 from floodscout_core.ros.camera import CameraSubscription
 from floodscout_core.ros.messages import (
     class_table_from_message,
@@ -19,11 +17,14 @@ from floodscout_core.ros.messages import (
     task_mask_message,
 )
 from floodscout_core.ros.node import FloodscoutNode
-from floodscout_link.cost import compile_kernels
-from semantic_extractor.extraction import Extraction
-from semantic_extractor.filters import Filter
+from floodscout_core.runtime.health import Health
+from floodscout_core.runtime.latest import LatestWorker
+from floodscout_core.runtime.monitor import Monitor
+from floodscout_link.codec.cost import compile_kernels
 from semantic_extractor.settings import ExtractorSettings
-from semantic_extractor.tasks import load_task
+from semantic_extractor.tasks.extraction import Extraction
+from semantic_extractor.tasks.filters import Filter
+from semantic_extractor.tasks.loading import load_task
 
 
 class ExtractorNode(FloodscoutNode[ExtractorSettings]):

@@ -9,8 +9,8 @@ row. And caches follow the camera by moving addresses, and no features.
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
 from floodscout_core.errors import InputError
+from floodscout_core.runtime import compiling
 from ttr_segmentation.engine.program import GLOBAL, Program
 
 Grid = NDArray[np.bool_]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from floodscout_core.frame import Image, size_of
+from floodscout_core.images.frame import Image, size_of
 from ttr_segmentation.engine.addresses import AddressBook, Grid
 from ttr_segmentation.engine.native.executor import NativeExecutor
 from ttr_segmentation.engine.program import Program

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from floodscout_core.frame import Image
+from floodscout_core.images.frame import Image
 from ttr_segmentation.engine.addresses import PADDING, ROW, SPACING, TILE, AddressBook, X, Y
 from ttr_segmentation.engine.program import POINT, Kind, Program, Step, Value, Window
 from ttr_segmentation.working_image import IMAGENET_MEAN, IMAGENET_STD

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from floodscout_core.frame import Image
+from floodscout_core.images.frame import Image
 from ttr_segmentation.working_image import normalise
 
 

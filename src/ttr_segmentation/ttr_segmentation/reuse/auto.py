@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from floodscout_core.frame import Mask
-from floodscout_core.geometry import project
+from floodscout_core.geometry.homography import project
+from floodscout_core.images.frame import Mask
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.addresses import Grid
 from ttr_segmentation.engine.program import Program

@@ -11,10 +11,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.classes import UNKNOWN
-from floodscout_core.frame import Image, Mask
-from floodscout_core.geometry import Homography, inverse, rescaled, translation
+from floodscout_core.geometry.homography import Homography, inverse, rescaled, translation
+from floodscout_core.images.frame import Image, Mask
+from floodscout_core.masks.classes import UNKNOWN
+from floodscout_core.runtime import compiling
 from ttr_segmentation.decode import Scores
 from ttr_segmentation.engine.addresses import Grid
 from ttr_segmentation.reuse.gate import BLOCK_PX, CELL_PX, SUMS, add_pair, carried, cosines, sample

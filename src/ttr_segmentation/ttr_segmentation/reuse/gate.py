@@ -12,9 +12,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.frame import Image
-from floodscout_core.geometry import Homography
+from floodscout_core.geometry.homography import Homography
+from floodscout_core.images.frame import Image
+from floodscout_core.runtime import compiling
 
 CELL_PX = 4
 """Working pixels along one pixel of a thumbnail."""

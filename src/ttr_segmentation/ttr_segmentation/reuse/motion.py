@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.frame import Image
-from floodscout_core.geometry import Homography, corners, inverse, project, rescaled
+from floodscout_core.geometry.homography import Homography, corners, inverse, project, rescaled
+from floodscout_core.images.frame import Image
 from ttr_segmentation.reuse.gate import CELL_PX, centred_similarity
 
 _MAX_POINTS, _MIN_POINTS = 72, 10

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from floodscout_core.frame import Mask
+from floodscout_core.images.frame import Mask
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.reuse.gate import PaperGate

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floodscout_core import compiling
+from floodscout_core.runtime import compiling
 from ttr_segmentation.decode import Scores
 from ttr_segmentation.engine.addresses import Grid
 from ttr_segmentation.engine.program import Program

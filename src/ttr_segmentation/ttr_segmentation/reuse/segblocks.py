@@ -7,7 +7,7 @@ is simple when halving it loses little: few of its pixels differ from the mean o
 import cv2
 import numpy as np
 
-from floodscout_core.frame import Image, size_of
+from floodscout_core.images.frame import Image, size_of
 from ttr_segmentation.engine.addresses import Grid, grid_shape
 from ttr_segmentation.settings import SegmenterSettings
 

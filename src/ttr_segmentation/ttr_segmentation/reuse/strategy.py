@@ -6,16 +6,16 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.classes import UNKNOWN
-from floodscout_core.frame import Image, Mask, size_of
-from floodscout_core.geometry import Homography
+from floodscout_core.geometry.homography import Homography
+from floodscout_core.images.frame import Image, Mask, size_of
+from floodscout_core.masks.classes import UNKNOWN
+from floodscout_core.runtime import compiling
 from ttr_segmentation.decode import Decoder, Scores
 from ttr_segmentation.engine.addresses import Grid, grid_shape
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.sparse import SparseEngine, dense_engine
 from ttr_segmentation.engine.whole import WholeProgram
-from ttr_segmentation.network import OUTPUT_STRIDE
+from ttr_segmentation.networks.network import OUTPUT_STRIDE
 from ttr_segmentation.reuse.motion import View
 from ttr_segmentation.reuse.segblocks import simple_tiles
 from ttr_segmentation.settings import SegmenterSettings

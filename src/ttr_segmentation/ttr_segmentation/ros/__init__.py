@@ -2,6 +2,6 @@
 
 from functools import partial
 
-from floodscout_core.entry import start_node
+from floodscout_core.runtime.entry import start_node
 
 main = partial(start_node, f"{__name__}.node", "SegmentationNode")

@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from floodscout_core import topics
-from floodscout_core.fields import motion_fields
-from floodscout_core.frame import Image
-from floodscout_core.readings import stamp_s
+from floodscout_core.images.frame import Image
+from floodscout_core.messages import topics
+from floodscout_core.messages.from_msg import stamp_s
+from floodscout_core.messages.to_msg import motion_fields
 from floodscout_core.ros.node import FloodscoutNode
 from ttr_segmentation.segmenter import Result, Segmenter
 

@@ -5,10 +5,7 @@ from typing import Any
 
 from floodscout_msgs.msg import Sparsity
 
-from floodscout_core import topics
-from floodscout_core.health import Health
-from floodscout_core.latest import LatestWorker
-from floodscout_core.monitor import Monitor
+from floodscout_core.messages import topics
 from floodscout_core.ros.camera import CameraSubscription
 from floodscout_core.ros.messages import (
     class_table_message,
@@ -16,6 +13,9 @@ from floodscout_core.ros.messages import (
     image_message,
 )
 from floodscout_core.ros.node import FloodscoutNode
+from floodscout_core.runtime.health import Health
+from floodscout_core.runtime.latest import LatestWorker
+from floodscout_core.runtime.monitor import Monitor
 from ttr_segmentation.overlay import draw_overlay
 from ttr_segmentation.ros.frames import segment_frame
 from ttr_segmentation.segmenter import Result, Segmenter

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
-from floodscout_core.frame import Image
+from floodscout_core.images.frame import Image
+from floodscout_core.runtime import compiling
 from ttr_segmentation.engine.addresses import AddressBook, Level
 from ttr_segmentation.engine.native import kernel
 from ttr_segmentation.engine.native.blocks import CELLS, LANES, MOST_VECTORS

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit, types
 from numpy.typing import NDArray
 
-from floodscout_core import compiling
+from floodscout_core.runtime import compiling
 from ttr_segmentation.engine.addresses import CELL_FIELDS, ROW, SPACING, TILE, X, Y
 from ttr_segmentation.engine.native import blocks
 from ttr_segmentation.engine.native.blocks import CELLS, LANES, MOST_VECTORS, pointer

@@ -1,0 +1,1 @@
+"""`floodscout run`: footage in, masks and overlays out."""

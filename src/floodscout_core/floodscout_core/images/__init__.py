@@ -1,0 +1,1 @@
+"""Frames, and the ways in which pictures are encoded."""

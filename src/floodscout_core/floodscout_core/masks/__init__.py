@@ -1,0 +1,1 @@
+"""Masks, and what their ids mean."""

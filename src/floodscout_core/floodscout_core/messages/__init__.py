@@ -1,0 +1,1 @@
+"""The topics, and their messages as plain fields."""

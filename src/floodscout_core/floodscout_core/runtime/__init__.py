@@ -1,0 +1,1 @@
+"""What a running program needs: settings, health, clocks and signals."""

@@ -1,0 +1,1 @@
+"""Files that survive a kill, and tables as users save them."""

@@ -1,0 +1,1 @@
+"""The running station: it receives, records, and keeps the map up to date."""

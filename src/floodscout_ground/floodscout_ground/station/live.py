@@ -1,0 +1,138 @@
+"""The station's map and page. They run on other threads, so that the radio never waits."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from floodscout_core.errors import InputError
+from floodscout_core.runtime.health import Health, Level
+from floodscout_core.storage.files import is_at
+from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.mission import database
+from floodscout_ground.mission.follower import Follower
+from floodscout_ground.mission.store import Store
+from floodscout_ground.page.app import Views
+from floodscout_ground.page.basemap import Basemap
+from floodscout_ground.page.server import PageServer
+from floodscout_ground.roads.status import load_roads
+from floodscout_ground.settings import StationSettings
+from floodscout_ground.station.journal import RECORDING_NAME
+from floodscout_ground.station.locks import MAP_STATUS, StatusFile
+from floodscout_ground.station.progress import look_over, start_over
+from floodscout_ground.station.recovery import open_store, save_options
+from floodscout_ground.station.station import Station
+from floodscout_io.channels.base import Transport
+from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.wire import DroppedError
+
+_FOLLOW_EVERY_S, _RETRY_S, _FINISH_S = 0.5, 5.0, 3.0
+
+
+class LiveMap:
+    """Making it checks the user's files and writes nothing. `start` it once a Station runs."""
+
+    def __init__(self, settings: StationSettings) -> None:
+        self._folder, self._seal = Path(settings.out).expanduser(), read_seal(settings.key_file)
+        self._settings, self._ground = settings, Ground(settings, guesses=False)
+        basemap = Basemap(Path(settings.basemap).expanduser()) if settings.basemap else None
+        self.roads = load_roads(settings)
+        self._views = Views(
+            folder=self._folder,
+            roads=self.roads,
+            basemap=basemap,
+            health=lambda: self._health,
+            map_fault=lambda: self._status.fault,
+            damage_found=threading.Event(),
+        )
+        self._health = Health(Level.WARN, "starting")
+        self._status = StatusFile(self._folder / MAP_STATUS)
+        self._was_remade = False
+        self._counts: dict[str, int] = {}
+        self._ending, self._stop = threading.Event(), threading.Event()
+        self._thread = threading.Thread()
+        self._page = None if settings.page == "off" else PageServer(settings)
+        self.url = self._page.url if self._page else ""
+
+    def start(self) -> None:
+        store = open_store(self._folder)
+        self._status.report(self._status.fault)
+        self._thread = threading.Thread(target=self._run, args=[store], daemon=True)
+        self._thread.start()
+        if self._page:
+            self._page.start(self._views)
+
+    def health(self, of_link: Health) -> Health:
+        """Both together. The page is shown the link's."""
+        self._health, values = of_link, of_link.values | self._counts
+        if self._status.fault and of_link.level != Level.ERROR:
+            return Health(Level.ERROR, self._status.fault, values)
+        return Health(of_link.level, of_link.message, values)
+
+    def close(self, *, wait_s: float | None = _FINISH_S) -> None:
+        """What is not mapped by then is mapped at the next start."""
+        if self._page:
+            self._page.close()
+        self._ending.set()
+        if self._thread.is_alive():
+            self._thread.join(wait_s)
+            self._stop.set()
+            self._thread.join()
+        self._status.close()
+
+    def _run(self, opened: Store | None) -> None:
+        is_damaged = False
+        while True:
+            try:
+                sets_aside, is_damaged = is_damaged, False
+                store, opened = opened or open_store(self._folder, is_damaged=sets_aside), None
+                with contextlib.closing(store), database.explaining_faults(self._folder):
+                    return self._follow(store)
+            except (database.DamagedMapError, DroppedError):  # the second, from a description
+                self._status.report("the map was damaged, and is being made again")
+                if not self._was_remade:  # or a lasting fault would fill the disk with copies
+                    is_damaged = self._was_remade = True
+                    continue
+            except (OSError, InputError, sqlite3.Error) as error:
+                self._status.report(f"the map has stopped ({error.__cause__ or error})")
+                self._was_remade = False
+            except Exception as error:  # a map that stands still must never look live
+                self._status.report(f"the map has stopped on a fault of Floodscout's ({error!r})")
+                traceback.print_exc()
+            if self._ending.wait(_RETRY_S):
+                return
+
+    def _follow(self, store: Store) -> None:
+        recording, file = self._folder / RECORDING_NAME, self._folder / database.NAME
+        opened, follower, is_last = file.stat(), None, False
+        save_options(self._folder, self._settings)
+        self._views.damage_found.clear()
+        while not is_last:
+            is_last = self._ending.is_set()
+            if self._views.damage_found.is_set() or not is_at(file, opened):
+                raise sqlite3.DatabaseError("a part of it cannot be read, or it was replaced")
+            if not (look_over(recording, store) and follower):
+                if follower:
+                    follower.finish()
+                    start_over(store)
+                follower = Follower(recording, store, self._ground, self._seal)
+            follower.catch_up(time.time(), self._stop)
+            if is_last:
+                follower.finish()
+            self._counts, self._was_remade = store.counts(), False
+            self._status.report("")
+            self._ending.wait(_FOLLOW_EVERY_S)
+
+
+@contextlib.contextmanager
+def running(
+    settings: StationSettings, open_radio: Callable[[], Transport]
+) -> Iterator[tuple[Station, LiveMap]]:
+    """A station with its map. The map ends first, while the station still holds the folder."""
+    with contextlib.ExitStack() as last, contextlib.closing(LiveMap(settings)) as live:
+        station = last.enter_context(contextlib.closing(Station(settings, open_radio())))
+        live.start()
+        yield station, live

@@ -1,0 +1,159 @@
+"""The receiving end: it records, decodes, acknowledges, and keeps each drone's newest mask."""
+
+import collections
+import contextlib
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from floodscout_core.errors import InputError
+from floodscout_core.runtime.health import Health, Level
+from floodscout_ground.settings import StationSettings
+from floodscout_ground.station.journal import RECORDING_NAME, Journal
+from floodscout_io.channels.base import Transport
+from floodscout_link.codec.coder import decode_run
+from floodscout_link.files.mask_files import write_picture
+from floodscout_link.files.recording import HEADER, PACKET, Recording
+from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.mask_frame import ReceivedPicture
+from floodscout_link.protocol.wire import REMEDIES
+from floodscout_link.receiver.acknowledger import REPLY_EVERY_S, Acknowledger
+from floodscout_link.receiver.receiver import Receiver
+
+STEP_S = 0.02
+_SHOW_EVERY_S, _SILENCE_S = 0.2, 5.0
+_HELD_BYTES, _PIXELS_A_STEP = 64 * 10**6, 8 * 10**6
+_RECALLED_PACKETS = 500
+_TWIN_PICTURES, _TWINS_WITHIN_S = 3, 30.0
+
+
+def latest_mask_path(folder: Path, drone: int) -> Path:
+    return folder / "latest" / f"drone-{drone}.png"
+
+
+class Station:
+    """Takes over the transport, and closes it. Call `step` every STEP_S.
+
+    Raises InputError if another station is writing to the folder.
+    """
+
+    def __init__(self, settings: StationSettings, transport: Transport) -> None:
+        self._transport, self._acknowledges = transport, settings.acknowledge
+        self.folder = Path(settings.out).expanduser()
+        try:
+            seal = read_seal(settings.key_file)
+            self.receiver = Receiver(seal, max_bytes=_HELD_BYTES, recalls=True)
+            self._recall(self.folder / RECORDING_NAME)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._journal = Journal(self.folder, seal)
+        except BaseException:
+            transport.close()
+            raise
+        self._acknowledger = Acknowledger(seal)
+        self._heard_s: float | None = None
+        self._replied_s = self._shown_s = self._counted_s = self._fault_s = -math.inf
+        self._fault = ""
+        self._turns: dict[int, float] = {}
+        decode_run(b"\0", width=1, start=0, count=1)  # compiles it
+
+    def step(self, now_s: float, wall_s: float) -> list[ReceivedPicture]:
+        """Returns the drones' newest pictures, where they may have changed.
+
+        `now_s` is a steady clock, and `wall_s` goes into the recording.
+        """
+        heard = []
+        with self._surviving("the radio", now_s):
+            heard = self._transport.receive()
+        for packet, source in heard:
+            is_recorded = self._journal.add(packet, wall_s)
+            if (drone := self.receiver.accept(packet, now_s)) is not None:
+                self._heard_s = now_s
+                # What is acknowledged the drone may drop, so it must be on this disk.
+                if is_recorded and self._acknowledges:
+                    self._acknowledger.note(drone, packet, source)
+        self._watch_for_twins(now_s)
+        if abs(now_s - self._replied_s) >= REPLY_EVERY_S:
+            self._replied_s = now_s
+            self._reply(now_s)
+        if not self.receiver.changed or abs(now_s - self._shown_s) < _SHOW_EVERY_S:
+            return []
+        self._shown_s = now_s
+        return self._show(now_s)
+
+    def health(self, now_s: float) -> Health:
+        dropped = self.receiver.dropped
+        values: dict[str, object] = {"packets_accepted": self.receiver.accepted}
+        values |= {f"packets_{fault.value}": count for fault, count in sorted(dropped.items())}
+        if fault := self._journal.fault:
+            return Health(Level.ERROR, f"{fault}: check the disk", values)
+        if abs(now_s - self._fault_s) < _SILENCE_S:
+            return Health(Level.ERROR, self._fault, values)
+        if self._heard_s is not None and abs(now_s - self._heard_s) < _SILENCE_S:
+            return Health(Level.OK, "receiving", values)
+        if self._heard_s is not None:
+            return Health(Level.WARN, "the link has gone silent", values)
+        if causes := [fault for fault, _ in dropped.most_common(1) if fault in REMEDIES]:
+            return Health(Level.ERROR, REMEDIES[causes[0]], values)
+        return Health(Level.WARN, "waiting for packets", values)
+
+    def close(self) -> None:
+        self._journal.close()
+        self._transport.close()
+
+    def _recall(self, path: Path) -> None:
+        """After a restart, the drone's next packets can lean on those that came just before."""
+        if not path.exists():
+            return
+        recording, last = Recording(path), collections.deque[bytes](maxlen=_RECALLED_PACKETS)
+        last.extend(record.body for record in recording if record.kind == PACKET)
+        with path.open("rb") as file:
+            start = file.read(len(HEADER))
+        if not last and start.strip(b"\0") and not HEADER.startswith(start):
+            raise InputError(f"{path} is not a link recording: choose another folder")
+        for packet in last:
+            self.receiver.accept(packet, -math.inf)
+        self.receiver.accepted = 0
+        self.receiver.dropped.clear()
+        self.receiver.changed.clear()
+        self.receiver.contested.clear()
+
+    def _watch_for_twins(self, now_s: float) -> None:
+        """A restart can leave a picture or two of the old run in the air, and no more."""
+        contested = self.receiver.contested
+        if abs(now_s - self._counted_s) > _TWINS_WITHIN_S:
+            self._counted_s = now_s
+            contested.clear()
+        for drone, count in contested.most_common(1):
+            if count >= _TWIN_PICTURES:
+                self._fault = f"two senders use the number {drone}: give each drone its own"
+                self._fault_s = now_s
+
+    def _reply(self, now_s: float) -> None:
+        replies, is_safe = self._acknowledger.replies(), self._journal.sync()
+        with self._surviving("the radio", now_s):
+            for reply, source in replies if is_safe else ():
+                self._transport.send(reply, source)
+
+    def _show(self, now_s: float) -> list[ReceivedPicture]:
+        """A few bytes can stand for a huge picture, so drones past a budget wait their turn."""
+        receiver, pictures, pixels = self.receiver, [], 0
+        for drone in sorted(receiver.changed, key=lambda d: (self._turns.get(d, -math.inf), d)):
+            if pixels >= _PIXELS_A_STEP:
+                break
+            receiver.changed.remove(drone)
+            self._turns[drone] = now_s
+            if picture := receiver.picture(receiver.newest[drone]):
+                pictures.append(picture)
+                pixels += picture.mask.size
+                with self._surviving("the mission folder", now_s):
+                    path = latest_mask_path(self.folder, drone)
+                    path.parent.mkdir(exist_ok=True)
+                    write_picture(path, picture)
+        return pictures
+
+    @contextlib.contextmanager
+    def _surviving(self, what: str, now_s: float) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._fault, self._fault_s = f"{what} fails ({error}): check it", now_s

@@ -1,0 +1,83 @@
+"""What the adapters of all autopilots share."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from floodscout_core.errors import InputError
+from floodscout_core.runtime.bounded import trim
+from floodscout_core.runtime.clock_map import ClockMap
+from floodscout_io.autopilots.navigator import Navigator
+from floodscout_io.autopilots.settings import AutopilotSettings
+
+Take = Callable[[Any, float], None]
+"""Takes a message, rclpy's or a bag's, and the time of its arrival."""
+
+_FIX_HOLDS_S = 3.0
+
+
+class Input(NamedTuple):
+    ending: str
+    """A pattern for the topic's name after the prefix."""
+    type: str
+    method: str
+    """The adapter's, which is a `Take`."""
+    is_position: bool = False
+
+    def prefix_of(self, topic: str, kind: str) -> str | None:
+        found = re.fullmatch(f"(.*){self.ending}", topic)
+        return found[1] if found and kind == self.type else None
+
+
+class Adapter:
+    """Converts one stack's messages, and hands them to its navigator."""
+
+    NAME: ClassVar[str]
+    PREFIX: ClassVar[str] = ""
+    IS_TOLD_BY_PREFIX: ClassVar[bool] = False
+    """Whether other drivers' topics end as its own do."""
+    INPUTS: ClassVar[tuple[Input, ...]] = ()
+    REMEDY: ClassVar[str]
+    """For when no positions come."""
+
+    def __init__(self, settings: AutopilotSettings, *, with_turns: bool = True) -> None:
+        self.settings, self.navigator = settings, Navigator(settings, with_turns=with_turns)
+        self.receivers = Receivers()
+        self.clocks = defaultdict[Any, ClockMap](ClockMap)
+        """By device. Clear them when this computer's clock is set."""
+
+    def taker(self, wanted: Input) -> Take:
+        def take(message: Any, arrival_s: float) -> None:
+            try:
+                getattr(self, wanted.method)(message, arrival_s)
+            except AttributeError as error:
+                raise InputError(
+                    f"{wanted.type} lacks a field ({error.name}): use the definitions of a "
+                    "current release"
+                ) from error
+
+        return take
+
+
+class Receivers:
+    """What the GPS receivers say. An estimator goes on giving positions after they lose the fix."""
+
+    def __init__(self) -> None:
+        self.are_optional = False
+        """For a recording in which none reports."""
+        self._reports: dict[Any, tuple[float, Any]] = {}
+
+    @property
+    def have_reported(self) -> bool:
+        return bool(self._reports)
+
+    def report(self, receiver: Any, now_s: float, errors_m: tuple[Any, Any] | None) -> None:
+        """The horizontal and vertical error, or None without a fix."""
+        self._reports[receiver] = now_s, errors_m
+        trim(self._reports, 8)
+
+    def errors_m(self, now_s: float) -> tuple[float | None, float | None] | None:
+        """Of one that has a fix now. None if none has."""
+        fresh = (e for at_s, e in self._reports.values() if e and abs(now_s - at_s) <= _FIX_HOLDS_S)
+        return next(fresh, (None, None) if self.are_optional and not self._reports else None)

@@ -1,0 +1,115 @@
+"""Plain MAVLink, from either autopilot. It only listens, so the streams must be set there."""
+
+import math
+from typing import Any
+
+from pymavlink.dialects.v20 import common
+
+from floodscout_core.errors import InputError
+from floodscout_core.geometry.pose import Datum, Pose, is_a_place
+from floodscout_core.geometry.rotation import Rotation
+from floodscout_io.autopilots.adapter import Adapter
+from floodscout_io.autopilots.settings import AutopilotSettings
+from floodscout_io.channels.frames import FrameFinder
+
+POSITION = common.MAVLINK_MSG_ID_GLOBAL_POSITION_INT
+_GIMBAL = common.MAVLINK_MSG_ID_GIMBAL_DEVICE_ATTITUDE_STATUS
+_RECEIVERS = common.MAVLINK_MSG_ID_GPS_RAW_INT, common.MAVLINK_MSG_ID_GPS2_RAW
+_ALONE_S = 3.0
+_ATTITUDE, _TIME = common.MAVLINK_MSG_ID_ATTITUDE, common.MAVLINK_MSG_ID_SYSTEM_TIME
+
+
+def pose_frames() -> FrameFinder:
+    return FrameFinder((POSITION, _GIMBAL, _ATTITUDE, _TIME, *_RECEIVERS), version_1=True)
+
+
+def choose_system(wanted: int, heard: set[int]) -> int:
+    """Of the systems that send positions."""
+    if wanted and wanted not in heard:
+        raise InputError(f"positions come from MAVLink systems {sorted(heard)}: set mavlink_system")
+    if not wanted and len(heard) > 1:
+        raise InputError(
+            f"MAVLink systems {sorted(heard)} send positions: set mavlink_system to one"
+        )
+    return wanted or min(heard)
+
+
+class Mavlink(Adapter):
+    NAME = "mavlink"
+    REMEDY = "have the autopilot stream GLOBAL_POSITION_INT and GPS_RAW_INT to this port"
+
+    def __init__(self, settings: AutopilotSettings, *, with_turns: bool = True) -> None:
+        super().__init__(settings, with_turns=with_turns)
+        self._system = settings.mavlink_system
+        self._heard: dict[int, float] = {}
+        self._since_s = 0.0
+        self.autopilot: tuple[int, int] | None = None
+        """Its system and component."""
+
+    def take(self, message: Any, arrival_s: float) -> None:
+        kind, sender = message.get_msgId(), (message.get_srcSystem(), message.get_srcComponent())
+        if kind == POSITION:
+            self._follow(sender, arrival_s)
+        if kind == _GIMBAL and self.autopilot and sender[0] == self.autopilot[0]:
+            self._gimbal(message, arrival_s)
+        elif sender != self.autopilot:  # gimbals send ATTITUDE too
+            return
+        elif kind in _RECEIVERS:
+            errors_m = message.h_acc / 1e3 or None, message.v_acc / 1e3 or None
+            has_fix = message.fix_type >= common.GPS_FIX_TYPE_3D_FIX
+            self.receivers.report(kind, arrival_s, errors_m if has_fix else None)
+        else:
+            time_s = self.clocks["autopilot"].local_s(
+                message.time_boot_ms / 1e3, arrival_s=arrival_s
+            )
+            if kind == POSITION:
+                self.navigator.position(time_s, self._pose(message, arrival_s))
+            elif kind == _ATTITUDE:
+                angles = map(math.degrees, (message.yaw, message.pitch, message.roll))
+                self.navigator.attitude(time_s, Rotation.from_degrees(*angles))
+            else:
+                self.navigator.autopilot_time(time_s, message.time_unix_usec / 1e6)
+
+    def _follow(self, sender: tuple[int, int], now_s: float) -> None:
+        """Once a system has been the only one for a while, others that turn up are passed over."""
+        recent = {system: s for system, s in self._heard.items() if abs(now_s - s) < _ALONE_S}
+        self._heard, earlier = recent | {sender[0]: now_s}, self.autopilot
+        if not self._system:
+            self.autopilot = None
+            choose_system(0, set(self._heard))
+            if not earlier or earlier[0] != sender[0]:
+                earlier, self._since_s = None, now_s
+            self._system = sender[0] if abs(now_s - self._since_s) >= _ALONE_S else 0
+        elif sender[0] != self._system:
+            choose_system(self._system, set(self._heard))
+            return
+        is_autopilot = sender[1] == common.MAV_COMP_ID_AUTOPILOT1
+        self.autopilot = sender if is_autopilot or not earlier else earlier
+
+    def _pose(self, message: Any, arrival_s: float) -> Pose | None:
+        errors_m = self.receivers.errors_m(arrival_s)
+        if not (errors_m and is_a_place(message.lat, message.lon)):
+            return None
+        return Pose(
+            latitude_deg=message.lat / 1e7,
+            longitude_deg=message.lon / 1e7,
+            altitude_m=message.alt / 1e3,
+            datum=Datum.SEA_LEVEL,
+            above_home_m=message.relative_alt / 1e3,
+            horizontal_error_m=errors_m[0],
+            vertical_error_m=errors_m[1],
+        )
+
+    def _gimbal(self, message: Any, arrival_s: float) -> None:
+        """A gimbal counts from its own boot, or leaves the time at zero."""
+        component, time_s = message.get_srcComponent(), arrival_s
+        if message.time_boot_ms:
+            clock = self.clocks[component]
+            time_s = clock.local_s(message.time_boot_ms / 1e3, arrival_s=arrival_s)
+        self.navigator.gimbal(
+            time_s,
+            message.q,
+            flags=message.flags,
+            failures=message.failure_flags,
+            device=message.gimbal_device_id or component,
+        )

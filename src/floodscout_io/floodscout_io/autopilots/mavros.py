@@ -1,0 +1,64 @@
+"""MAVROS. Its stamps are already on this computer's clock."""
+
+from typing import Any
+
+from floodscout_core.geometry.pose import Datum
+from floodscout_core.geometry.rotation import Rotation
+from floodscout_core.messages.from_msg import nanoseconds, pose_from_fix, stamp_s
+from floodscout_io.autopilots.adapter import Adapter, Input
+
+_FIX = "sensor_msgs/msg/NavSatFix"
+
+
+class Mavros(Adapter):
+    NAME, PREFIX = "mavros", "mavros"
+    REMEDY = "MAVROS is silent until the autopilot's stream rates are set"
+    INPUTS = (
+        Input("/global_position/global", _FIX, "position", is_position=True),
+        Input("/global_position/rel_alt", "std_msgs/msg/Float64", "height"),
+        Input("/imu/data", "sensor_msgs/msg/Imu", "attitude"),
+        Input("/time_reference", "sensor_msgs/msg/TimeReference", "time"),
+        Input(
+            "/gimbal_control/device/attitude_status",
+            "mavros_msgs/msg/GimbalDeviceAttitudeStatus",
+            "gimbal",
+        ),
+    )
+    _delay_s = 0.0
+
+    def position(self, fix: Any, arrival_s: float) -> None:
+        time_s = stamp_s(fix.header) or arrival_s
+        self._delay_s = arrival_s - time_s
+        self.navigator.position(time_s, pose_from_fix(fix, Datum.ELLIPSOID))
+
+    def height(self, height: Any, arrival_s: float) -> None:
+        """It has no stamp, and is sent together with a position."""
+        self.navigator.height(arrival_s - self._delay_s, height.data)
+
+    def attitude(self, imu: Any, arrival_s: float) -> None:
+        q = imu.orientation
+        if imu.orientation_covariance[0] != -1:  # which says that there is no orientation
+            rotation = Rotation.from_ros(q.w, q.x, q.y, q.z)
+            self.navigator.attitude(stamp_s(imu.header) or arrival_s, rotation)
+
+    def time(self, reference: Any, arrival_s: float) -> None:
+        utc_s = nanoseconds(reference.time_ref) / 1e9
+        self.navigator.autopilot_time(stamp_s(reference.header) or arrival_s, utc_s)
+
+    def gimbal(self, status: Any, arrival_s: float) -> None:
+        """It is left in MAVLink's axes, and its stamp is made from the gimbal's own boot time."""
+        q, flags, failures = status.q, status.flags, status.failure_flags
+        time_s = arrival_s - self._delay_s
+        self.navigator.gimbal(time_s, (q.w, q.x, q.y, q.z), flags=flags, failures=failures)
+
+
+class PlainFix(Adapter):
+    """Any GPS driver. It gives no attitude, and so no camera angles."""
+
+    NAME, PREFIX = "fix", "fix"
+    REMEDY = "check the GPS driver"
+    INPUTS = (Input("", _FIX, "position", is_position=True),)
+
+    def position(self, fix: Any, arrival_s: float) -> None:
+        pose = pose_from_fix(fix, Datum(self.settings.fix_datum))
+        self.navigator.position(stamp_s(fix.header) or arrival_s, pose)

@@ -1,0 +1,1 @@
+"""Recorded video, photos and bags."""

@@ -1,0 +1,169 @@
+"""Video files, decoded a frame at a time and turned upright."""
+
+import math
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from floodscout_core.errors import InputError
+from floodscout_core.images.frame import Frame, Image, check_size, is_due
+from floodscout_io.recordings.video_decoder import ANY_TAGS, MAX_PIXELS, Decoder, find_shortcut
+
+# FFmpeg would draw a text file as a picture, and follow a playlist to other files.
+_NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "sdp"})
+_PHOTO_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
+_FALLBACK_RATE_HZ = 25
+_END_TOLERANCE_S = 0.25
+
+
+class Video:
+    """Iterating yields the good frames. `problems` then says what was wrong with the rest."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problems: list[str] = []
+        with self._open() as container:
+            stream = self._stream(container)
+            self.rate_hz = float(stream.average_rate or stream.guessed_rate or _FALLBACK_RATE_HZ)
+            self.duration_s = _duration_s(container, stream)
+            self.count = stream.frames or round(self.duration_s * self.rate_hz) or None
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self.frames(0.0)
+
+    def frames(self, every_s: float) -> Iterator[Frame]:
+        """Those about that far apart."""
+        self.problems, taken_s = [], -math.inf
+        index, time_s, good_until_s = 0, 0.0, 0.0
+        with self._open() as container:
+            stream = self._stream(container)
+            decoder = Decoder(container, stream)
+            for picture, time_s, upright in self._timed(decoder, stream):
+                if is_due(taken_s, time_s, every_s):
+                    yield Frame(image=upright(picture), time_s=time_s, name=f"{index:06d}")
+                    taken_s = time_s
+                index += 1
+                good_until_s = good_until_s if decoder.has_resumed else time_s
+        if not index:
+            raise InputError(f"{self.path} has no frame that can be decoded: copy it again")
+        if decoder.has_resumed:
+            self.problems.append(
+                f"{self.path} is damaged after {good_until_s:.2f} s: "
+                f"{max(1, decoder.packets - index)} frames that rest on the damage are left out"
+            )
+        # A file that was trimmed without re-encoding may hold all its packets and show fewer.
+        is_short = time_s + 1 / self.rate_hz < self.duration_s - _END_TOLERANCE_S
+        if decoder.is_broken or (is_short and decoder.packets != self.count):
+            promised = f" of {self.duration_s:.2f} s" if is_short else ""
+            self.problems.append(
+                f"{self.path} is cut short or damaged: it stopped after frame {index - 1}, "
+                f"at {time_s:.2f} s{promised}. The frames before that are kept"
+            )
+
+    def pick(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+        """The frames of those numbers from 0, in order. Any that the video lacks are left out.
+
+        No others are converted, and in an MP4 only those that they rest on are decoded. Raises
+        InputError where damage makes the numbers uncertain.
+        """
+        last = max(numbers, default=-1)
+        with self._open() as container:
+            shortcut = find_shortcut(container, self._stream(container), numbers)
+        with self._open() as container:
+            stream = self._stream(container)
+            decoder = Decoder(container, stream, skipped=shortcut.skipped if shortcut else ())
+            for index, (picture, time_s, upright) in enumerate(self._timed(decoder, stream)):
+                if decoder.has_resumed and not shortcut:
+                    raise InputError(
+                        f"{self.path} is damaged before frame {index}, so its frames cannot be "
+                        "numbered: copy it again"
+                    )
+                number = shortcut.numbers.get(picture.pts, -1) if shortcut else index
+                if number in numbers:
+                    yield number, Frame(image=upright(picture), time_s=time_s, name=f"{number:06d}")
+                if number >= last:
+                    return
+
+    def _timed(
+        self, decoder: Decoder, stream: VideoStream
+    ) -> Iterator[tuple[av.VideoFrame, float, "_Orientation"]]:
+        first_pts = None
+        for index, picture in enumerate(decoder):
+            # Not `picture.time`: the last pictures, flushed from the codec, have no time base.
+            if picture.pts is None or not stream.time_base:
+                time_s = index / self.rate_hz
+            else:
+                first_pts = picture.pts if first_pts is None else first_pts
+                time_s = float((picture.pts - first_pts) * stream.time_base)
+            check_size(picture.width, picture.height, name=str(self.path))
+            if index == 0:
+                upright = _Orientation(picture)
+            yield picture, time_s, upright
+
+    def _open(self) -> InputContainer:
+        try:
+            return av.open(
+                str(self.path.absolute()),
+                options={"protocol_whitelist": "file", **MAX_PIXELS},
+                **ANY_TAGS,
+            )
+        except av.InvalidDataError as error:
+            with self.path.open("rb") as file:
+                head = file.read(12)
+            if head[4:8] == b"ftyp" and head[8:] not in _PHOTO_BRANDS:
+                raise InputError(
+                    f"{self.path} lacks its index, as when recording is cut short: "
+                    "repair it in the camera, or with untrunc"
+                ) from error
+            raise self._not_a_video() from error
+        except av.FFmpegError as error:
+            raise InputError(
+                f"{self.path} cannot be opened as a video ({error.strerror}): check the file"
+            ) from error
+
+    def _stream(self, container: InputContainer) -> VideoStream:
+        cover = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+        if not streams or container.format.name in _NOT_VIDEO or not streams[0].codec_context:
+            raise self._not_a_video()
+        if (codec := streams[0].codec_context).width:
+            check_size(codec.width, codec.height, name=str(self.path))
+        return streams[0]
+
+    def _not_a_video(self) -> InputError:
+        return InputError(
+            f"{self.path} is not a video: give a video, a bag, a photo or a folder of photos"
+        )
+
+
+def _duration_s(container: InputContainer, stream: VideoStream) -> float:
+    """As the header promises it, or 0. Another stream may outlast the video in the container."""
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    hours, minutes, seconds = [*stream.metadata.get("DURATION", "").split(":"), "", ""][:3]
+    try:
+        end_s = int(hours) * 3600 + int(minutes) * 60 + float(seconds)  # Matroska's tag
+    except ValueError:
+        end_s = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
+    start_s = float((stream.start_time or 0) * (stream.time_base or 0))
+    return end_s - start_s if start_s < end_s < math.inf else 0.0
+
+
+class _Orientation:
+    """The quarter turns and mirroring of a display matrix."""
+
+    def __init__(self, picture: av.VideoFrame) -> None:
+        matrix = picture.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, np.int32)[:5]
+        self._transposed = abs(b) > abs(a)
+        down, right = (b, c) if self._transposed else (d, a)
+        self._flips = np.s_[:: -1 if down < 0 else 1, :: -1 if right < 0 else 1]
+
+    def __call__(self, picture: av.VideoFrame) -> Image:
+        image = np.asarray(picture.to_ndarray(format="rgb24"), np.uint8)
+        turned = image.swapaxes(0, 1) if self._transposed else image
+        return np.ascontiguousarray(turned[self._flips])

@@ -1,0 +1,97 @@
+"""A ground station's telemetry log: MAVLink frames, each after the time that it was received."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from floodscout_core.errors import InputError
+from floodscout_io.autopilots.mavlink import POSITION, Mavlink, choose_system, pose_frames
+from floodscout_io.autopilots.settings import AutopilotSettings
+from floodscout_io.channels.frames import logged_messages
+from floodscout_io.telemetry.track import Track
+
+_MOST_UNTIMED = 1000
+_REBOOT_S, _LONGEST_PAUSE_S = 10.0, 86_400.0
+
+
+def read_tlog(path: Path, settings: AutopilotSettings) -> Track:
+    """Timed by the autopilot, since a radio delivers late and in bursts."""
+    senders, has_receiver = set(), set()
+    for _, message in _messages(path):
+        sender = message.get_srcSystem(), message.get_srcComponent()
+        if message.get_msgId() == POSITION:
+            senders.add(sender)
+        elif hasattr(message, "fix_type"):
+            has_receiver.add(sender)
+    if not senders:
+        raise InputError(
+            f"{path} holds no MAVLink positions: give a DJI .SRT, a bag, or a .tlog with "
+            "GLOBAL_POSITION_INT"
+        )
+    system = choose_system(settings.mavlink_system, {system for system, _ in senders})
+    autopilot = min((each for each in senders if each[0] == system), key=lambda s: (s[1] != 1, s))
+    return _follow(
+        path, replace(settings, mavlink_system=system), autopilot, autopilot in has_receiver
+    )
+
+
+def _follow(
+    path: Path, settings: AutopilotSettings, autopilot: tuple[int, int], has_receiver: bool
+) -> Track:
+    adapter, track = Mavlink(settings, with_turns=False), Track()
+    adapter.autopilot, detector = autopilot, adapter.navigator.gimbal_frame
+    if not has_receiver:
+        adapter.receivers.are_optional = True
+        track.problems.append(f"{path} has no GPS_RAW_INT, so a lost fix cannot be told")
+    faults = Counter[str]()
+    for time_s, message in _timed(_messages(path), autopilot):
+        try:
+            adapter.take(message, time_s)
+        except InputError as error:
+            faults[str(error)] += 1
+        track.points += adapter.navigator.samples()
+    track.points += adapter.navigator.samples(to_the_end=True)
+    if detector.frame and detector.note:  # it holds from the start, before the first lean showed it
+        known = replace(settings, gimbal_frame=detector.frame.value)
+        return replace(
+            _follow(path, known, autopilot, has_receiver), notes=[f"{path}: {detector.note}"]
+        )
+    track.problems += [f"{path}: {n} messages are skipped: {fault}" for fault, n in faults.items()]
+    return track
+
+
+def _messages(path: Path) -> Iterator[tuple[float, Any]]:
+    return logged_messages(path, pose_frames())
+
+
+def _timed(
+    messages: Iterator[tuple[float, Any]], autopilot: tuple[int, int]
+) -> Iterator[tuple[float, Any]]:
+    """The vehicle's messages on the autopilot's clock, which is made to run on across a reboot."""
+    boot_s = received_s = offset_s = 0.0
+    latest_s: dict[int, float] = {}
+    untimed = deque[tuple[float, Any]](maxlen=_MOST_UNTIMED)
+
+    def by_their_arrival() -> Iterator[tuple[float, Any]]:
+        while untimed:
+            earlier_s, earlier = untimed.popleft()
+            yield offset_s + boot_s - max(received_s - earlier_s, 0), earlier
+
+    for now_s, message in messages:
+        sender = message.get_srcSystem(), message.get_srcComponent()
+        if sender != autopilot or not hasattr(message, "time_boot_ms") or hasattr(message, "q"):
+            if sender[0] == autopilot[0]:
+                untimed.append((now_s, message))
+            continue
+        time_s, kind = message.time_boot_ms / 1e3, message.get_msgId()
+        if time_s < boot_s - _REBOOT_S:
+            offset_s += boot_s - time_s + min(max(now_s - received_s, 0), _LONGEST_PAUSE_S)
+            latest_s.clear()
+        elif time_s <= latest_s.get(kind, -1):  # sent twice
+            continue
+        boot_s, received_s, latest_s[kind] = time_s, now_s, time_s
+        yield from by_their_arrival()
+        yield offset_s + boot_s, message
+    yield from by_their_arrival()

@@ -1,0 +1,1 @@
+"""For a workstation: datasets, training, labelling, benchmarks and the papers' studies."""

@@ -1,0 +1,26 @@
+"""The formats that our coder is measured against."""
+
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+
+from floodscout_core.errors import InputError
+from floodscout_core.images.frame import Mask
+
+
+def rivals() -> dict[str, Callable[[Mask], bytes]]:
+    try:
+        import crackle
+    except ImportError as error:
+        raise InputError("the link's benchmark needs crackle: pip install crackle-codec") from error
+    return {
+        "PNG": partial(_encode, ".png", [cv2.IMWRITE_PNG_COMPRESSION, 9]),
+        "lossless WebP": partial(_encode, ".webp", [cv2.IMWRITE_WEBP_QUALITY, 101]),
+        "crackle": crackle.compress,
+        "crackle, Markov order 2": partial(crackle.compress, markov_model_order=2),
+    }
+
+
+def _encode(suffix: str, options: list[int], mask: Mask) -> bytes:
+    return bytes(cv2.imencode(suffix, mask, options)[1])

@@ -1,0 +1,54 @@
+"""The three parts of the link's benchmark."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+from tqdm import tqdm
+
+from floodscout_core.errors import InputError
+from floodscout_core.images.frame import Mask
+from floodscout_io.recordings.footage import open_footage
+from floodscout_lab.bench.link import mission
+from floodscout_lab.bench.link.baselines import rivals
+from floodscout_lab.bench.link.codec import compare_codecs
+from floodscout_lab.bench.link.updates import compare_upkeep, water_masks
+from floodscout_lab.bench.plan import BenchPlan
+from floodscout_lab.datasets.collection import NADIR, labelled_photos
+from floodscout_lab.datasets.labelled import LabelledPhoto
+from ttr_segmentation.segmenter import Segmenter
+from ttr_segmentation.settings import SegmenterSettings
+
+
+def run_link_benchmark(
+    plan: BenchPlan, settings: SegmenterSettings, *, clips: list[Path], data: Path | None
+) -> dict[str, list[dict[str, Any]]]:
+    """Tables by name. All inputs are checked before anything is run."""
+    footage = [open_footage(clip) for clip in clips] if plan.covers("upkeep") else []
+    masks = []
+    if data and (plan.covers("codec") or plan.covers("sortie")):
+        masks = true_masks(plan.spread(labelled_photos(data, NADIR, plan.split)))
+    if not (footage or masks):
+        raise InputError(f"there is no input for the {plan.part}: give --data DIR")
+    if plan.part != "sortie":
+        rivals()
+
+    report = {}
+    if masks and plan.covers("codec"):
+        report["codec"] = list(compare_codecs(masks))
+    if footage:
+        segmenter = Segmenter(settings, track_motion=True)
+        views = ((clip.path.stem, water_masks(segmenter, clip)) for clip in tqdm(footage, "clips"))
+        report["upkeep"] = list(compare_upkeep(views))
+    if masks and plan.covers("sortie"):
+        sorties = [
+            mission.Sortie(acknowledge=acknowledge, seed=seed)
+            for acknowledge in (True, False)
+            for seed in range(plan.seeds)
+        ]
+        report["sortie"] = [mission.fly(masks, each) for each in tqdm(sorties, "sorties")]
+    return {name: rows for name, rows in report.items() if rows}
+
+
+def true_masks(photos: list[LabelledPhoto]) -> list[Mask]:
+    return [cv2.resize(p.read()[1], mission.SIZE, interpolation=cv2.INTER_NEAREST) for p in photos]

@@ -1,0 +1,164 @@
+"""Flights over the demo's village with true masks, through the simulated radio to a map."""
+
+import contextlib
+import math
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from floodscout.demo.chain import Chain
+from floodscout.demo.flight import FRAMES, RATE_HZ, CameraPose, Flight, hover_and_curve
+from floodscout.demo.roads import write_roads
+from floodscout.demo.village import HEIGHT_PX, WIDTH_PX
+from floodscout_core.errors import InputError
+from floodscout_core.geometry.homography import inverse
+from floodscout_core.geometry.pose import Pose
+from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.runtime.clock import Clock
+from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.heading import WAIT_S, HeadingFinder
+from floodscout_ground.mission.follower import Follower
+from floodscout_ground.mission.snapshot import open_map
+from floodscout_ground.mission.store import Store
+from floodscout_ground.roads.status import load_roads
+from floodscout_ground.settings import StationSettings
+from floodscout_ground.station.journal import RECORDING_NAME
+from floodscout_lab.bench.mapping.truth import score_roads, score_water
+from floodscout_link.codec.cost import CALENDAR_S
+from floodscout_link.protocol.auth import PacketAuth
+from semantic_extractor.tasks.loading import load_task
+
+_EVERY_FRAMES = 3
+
+
+def crabbing_circuit(time_s: float) -> CameraPose:
+    """A lap in 30 s, while the camera, tilted forward, swings round in a rhythm of its own."""
+    lap = math.tau * time_s / 30
+    return CameraPose(
+        time_s=time_s,
+        east_m=45 * math.cos(lap),
+        north_m=14 * math.sin(lap),
+        up_m=50 + 3 * math.sin(2 * lap),
+        yaw_deg=40 + 100 * math.sin(time_s / 4),
+        pitch_deg=-70,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    path: Callable[[float], CameraPose] = hover_and_curve
+    frames: int = FRAMES
+    noise_m: float = 0.0
+    noise_deg: float = 0.0
+    """Standard deviations on each axis."""
+    is_noise_steady: bool = False
+    """One draw for the whole flight, and not one for each picture."""
+    pitch_off_deg: float = 0.0
+    takeoff_m: float = 0.0
+    is_takeoff_given: bool = True
+    has_heading: bool = True
+
+
+_CIRCUIT = Trial(path=crabbing_circuit, frames=round(30 * RATE_HZ))
+TRIALS = {
+    "demo flight": Trial(),
+    "2 m and 1 degree of noise": Trial(noise_m=2, noise_deg=1),
+    "the same as a steady offset": Trial(noise_m=2, noise_deg=1, is_noise_steady=True),
+    "take-off 30 m up, given": Trial(takeoff_m=30),
+    "take-off 30 m up, not given": Trial(takeoff_m=30, is_takeoff_given=False),
+    "turning and sideways": _CIRCUIT,
+    "turning and sideways, no heading": replace(_CIRCUIT, has_heading=False),
+    "the same, with the pitch 3 degrees off": replace(_CIRCUIT, has_heading=False, pitch_off_deg=3),
+}
+
+
+def fly(trial: Trial, seed: int) -> dict[str, Any]:
+    """The seed draws the radio's losses and the noise."""
+    flight, indices = Flight(path=trial.path), range(0, trial.frames, _EVERY_FRAMES)
+    rng = np.random.default_rng(seed)
+    poses: list[Pose | None] = [
+        _reported(
+            flight.pose(index), trial, np.random.default_rng(seed) if trial.is_noise_steady else rng
+        )
+        for index in indices
+    ]
+    if not trial.has_heading:
+        poses = _with_found_headings(
+            flight, indices, poses, flight.pose(0).pitch_deg + trial.pitch_off_deg
+        )
+    in_view = np.zeros((HEIGHT_PX, WIDTH_PX), np.uint8)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        settings = StationSettings(
+            out=name,
+            roads=str(write_roads(folder / "roads.osm")),
+            takeoff_height_m=str(trial.takeoff_m) * trial.is_takeoff_given,
+        )
+        chain = Chain(settings, load_task("map"), start_s=CALENDAR_S, seed=seed)
+        with contextlib.closing(chain):
+            for index, pose in zip(indices, poses, strict=True):
+                warp = flight.picture_to_village(index)
+                chain.send(
+                    flight.true_mask(index), FLOODNET, time_s=index / RATE_HZ, pose=pose,
+                    camera=flight.camera, motion=inverse(warp) @ flight.picture_to_village(0),
+                )  # fmt: skip
+                cv2.fillConvexPoly(in_view, flight.outline(index).round().astype(np.int32), 1)
+            chain.drain()
+        with contextlib.closing(Store(folder, Clock.UTC)) as store:
+            follower = Follower(folder / RECORDING_NAME, store, Ground(settings), PacketAuth())
+            follower.catch_up(math.inf)
+            follower.finish()
+        roads, truth, seen = load_roads(settings), flight.village.truth, in_view.view(bool)
+        assert roads
+        with open_map(folder) as snapshot:
+            stretches, summary = roads.survey(snapshot, snapshot.now_s(None)), snapshot.summary()
+            return (
+                {"mapped": summary["pictures_mapped"]}
+                | {"left_off": sum(summary["pictures_left_off"].values())}
+                | score_water(snapshot, truth, seen)
+                | score_roads(stretches, truth, seen)
+            )
+
+
+def _reported(true: CameraPose, trial: Trial, rng: np.random.Generator) -> Pose:
+    east, north, up = rng.normal(0, trial.noise_m, 3)
+    yaw, pitch, roll = rng.normal(0, trial.noise_deg, 3)
+    pose = replace(
+        true,
+        east_m=true.east_m + east,
+        north_m=true.north_m + north,
+        up_m=true.up_m + up - trial.takeoff_m,
+        yaw_deg=true.yaw_deg + yaw,
+        pitch_deg=true.pitch_deg + pitch,
+    ).on_earth()
+    assert pose.angles
+    return replace(pose, angles=replace(pose.angles, roll_deg=roll) if trial.has_heading else None)
+
+
+def _with_found_headings(
+    flight: Flight, indices: range, poses: list[Pose | None], pitch_deg: float
+) -> list[Pose | None]:
+    """From the rendered pictures, and positions as an SRT rounds them."""
+    assert len(indices) * indices.step / RATE_HZ <= WAIT_S
+    finder, marks = HeadingFinder(pitch_deg), []
+    for index, pose in zip(indices, poses, strict=True):
+        assert pose and pose.height_m
+        rounded = replace(
+            pose,
+            latitude_deg=round(pose.latitude_deg, 6),
+            longitude_deg=round(pose.longitude_deg, 6),
+        )
+        image = flight.render(index)[0]
+        mark = finder.track(image, index / RATE_HZ, rounded, flight.camera, pose.height_m)
+        marks.append((rounded, mark))
+    found: list[Pose | None] = []
+    for pose, mark in marks:
+        with contextlib.suppress(InputError):
+            pose = replace(pose, angles=finder.angles(mark))
+        found.append(pose)
+    return found

@@ -1,0 +1,44 @@
+"""What a benchmark covers."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from floodscout_core.runtime.schema import Settings, option
+
+T = TypeVar("T")
+
+_GROUPS = {
+    "segmentation": ("engine", "clips", "cuts", "flights", "events", "budget", "sizes", "tau"),
+    "link": ("codec", "upkeep", "sortie"),
+    "map": ("village", "drones", "endurance"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchPlan(Settings):
+    part: str = option(
+        "segmentation",
+        "segmentation is those from engine to tau that have their input, link those from codec "
+        "to sortie, and map the rest.",
+        choices=tuple(name for group, parts in _GROUPS.items() for name in (group, *parts)),
+    )
+    split: str = option(
+        "test", "The photos to fly over. Tune on val.", choices=("train", "val", "test")
+    )
+    photos: int = option(
+        1000, "At most this many photos of each dataset, evenly spread.", bounds=(1, 100_000)
+    )
+    frames: int = option(40, "Frames over each photo, and rounds of the engine.", bounds=(2, 1000))
+    rivals: bool = option(True, "Off, flights and events have our dense pass and auto alone.")
+    seeds: int = option(5, "Sorties of each kind, and flights over the village.", bounds=(1, 100))
+
+    @property
+    def group(self) -> str:
+        return next(group for group, parts in _GROUPS.items() if self.part in (group, *parts))
+
+    def covers(self, part: str) -> bool:
+        return part in _GROUPS.get(self.part, (self.part,))
+
+    def spread(self, photos: list[T]) -> list[T]:
+        count = min(self.photos, len(photos))
+        return [photos[index * len(photos) // count] for index in range(count)]

@@ -1,0 +1,1 @@
+"""Scoring a segmenter, and calibrating its doubt."""

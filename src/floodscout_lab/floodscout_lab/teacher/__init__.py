@@ -1,0 +1,1 @@
+"""The teacher, which labels pictures for training."""

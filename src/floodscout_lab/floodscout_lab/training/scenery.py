@@ -1,0 +1,97 @@
+"""Changes to what a crop shows, so that context, colour or smoothness alone never means water."""
+
+import colorsys
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from floodscout_core.masks.classes import DRY_ROLES, ClassTable, Role
+from floodscout_lab.datasets.legends import ANY_WATER
+from floodscout_lab.training.crops import Canvas, Crop
+
+Region = NDArray[np.bool_]
+
+_TINTED_WATER_SHARE, _TINTED_LAND_SHARE, _SHADED_SHARE = 0.25, 0.25, 0.2
+_PASTED_SHARE, _PASTED_AREA = 0.36, (0.06, 0.75)
+
+
+def vary_ground(rng: Generator, crop: Crop, classes: ClassTable) -> None:
+    """Now and then, give its water or one of its land classes another colour, or cast shadows."""
+    image, water = crop.image, _water(crop, classes)
+    if rng.random() < _TINTED_WATER_SHARE and water.any():
+        mean = np.array(cv2.mean(image, water.view(np.uint8))[:3])
+        _multiply(image, water, _water_colour(rng) / (mean + 8), softness_px=1.5)
+    value = crop.label.flat[rng.integers(crop.label.size)]
+    if rng.random() < _TINTED_LAND_SHARE and (land := (crop.label == value) & ~water).any():
+        gain = np.exp(rng.normal(-0.05, 0.28) + rng.normal(0, 0.1, 3))
+        _multiply(image, land, gain, softness_px=1.5)
+    if rng.random() < _SHADED_SHARE:  # shadows are lit by the sky alone, so they are bluish
+        light = rng.uniform(0.18, 0.6) * (1 + rng.uniform(0, 0.5) * np.array([-0.7, 0, 0.9]))
+        _multiply(image, _shadow(rng, len(image)), light, softness_px=rng.uniform(0.5, 2))
+
+
+def paste_between(rng: Generator, crops: Sequence[Crop], classes: ClassTable) -> None:
+    """Lay one crop's real water, its dry ground or any large part of it over some of the others."""
+    for index in np.flatnonzero(rng.random(len(crops)) < _PASTED_SHARE):
+        crop, kind = crops[index], rng.integers(3)
+        if classes.has_role(crop.label, Role.FLOODED_BUILDING).any():
+            continue  # only its surroundings say that a building is flooded
+        for donor in (crops[each] for each in rng.permutation(len(crops)) if each != index):
+            if kind == 0:
+                region = _water(donor, classes)
+            elif kind == 1:
+                roles = DRY_ROLES if rng.random() < 0.2 else [Role.DRY_ROAD]
+                region = classes.has_role(donor.label, *roles)
+            else:
+                region = _smooth_noise(rng, len(crop.label), 3) > 0.3
+            if _PASTED_AREA[0] < region.mean() < _PASTED_AREA[1]:
+                _paste(crop, donor, region, as_water=kind == 0)
+                break
+
+
+def _paste(crop: Crop, donor: Crop, region: Region, *, as_water: bool) -> None:
+    """Water that is taken from its scene is no longer known to lie over a road, or not to."""
+    cover = cv2.GaussianBlur(region.astype(np.float32), (0, 0), 0.8)
+    crop.image[:] = cv2.blendLinear(donor.image, crop.image, cover, 1 - cover)
+    np.copyto(crop.label, np.uint8(ANY_WATER) if as_water else donor.label, where=region)
+    coarse = cv2.resize(cover, crop.features.shape[:2], interpolation=cv2.INTER_AREA)
+    crop.features[:] += coarse[..., None] * (donor.features - crop.features)
+
+
+def _water(crop: Crop, classes: ClassTable) -> Region:
+    return classes.is_water(crop.label) | (crop.label == ANY_WATER)
+
+
+def _water_colour(rng: Generator) -> NDArray[np.float64]:
+    """From muddy brown through green to deep blue, and from nearly black to pale."""
+    hue, saturation = rng.uniform(25, 220) / 360, rng.uniform(0.05, 0.55)
+    return np.array(colorsys.hsv_to_rgb(hue, saturation, rng.uniform(35, 190)))
+
+
+def _shadow(rng: Generator, side: int) -> Region:
+    """Of trees, with ragged edges, or of buildings."""
+    if rng.random() < 0.6:
+        leaves = rng.uniform(0.1, 0.5) * _smooth_noise(rng, side, int(rng.integers(20, 80)))
+        return _smooth_noise(rng, side, int(rng.integers(3, 9))) + leaves > rng.uniform(0, 0.9)
+    boxes = np.zeros((side, side), np.uint8)
+    for _ in range(rng.integers(1, 4)):
+        box = (
+            rng.uniform(0, side, 2).tolist(),
+            rng.uniform(15, [200, 90]).tolist(),
+            rng.uniform(0, 180),
+        )
+        cv2.fillConvexPoly(boxes, cv2.boxPoints(box).astype(np.int32), 1)
+    return boxes > 0
+
+
+def _multiply(image: Canvas, region: Region, gain: NDArray[np.float64], softness_px: float) -> None:
+    cover = cv2.GaussianBlur(region.astype(np.float32), (0, 0), softness_px)
+    image *= cv2.merge([1 + cover * float(each - 1) for each in gain])
+
+
+def _smooth_noise(rng: Generator, side: int, cells: int) -> Canvas:
+    coarse = rng.standard_normal((cells, cells), np.float32)
+    return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)

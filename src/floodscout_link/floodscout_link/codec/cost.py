@@ -1,0 +1,51 @@
+"""What a mask costs on the link, sent whole and exactly."""
+
+import numpy as np
+
+from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.classes import WATER_OR_LAND
+from floodscout_link.codec.coarsen import coarsen, kinds_of, likeness
+from floodscout_link.codec.detail import DetailEncoder
+from floodscout_link.protocol.auth import PacketAuth
+from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.packets import Packer
+from floodscout_link.receiver.receiver import Receiver
+from floodscout_link.settings import PackSettings
+
+CALENDAR_S = 1.8e9
+"""A time that takes as many bytes as a real one."""
+
+
+def exact_packets(mask: Mask, packet_bytes: int = PackSettings.packet_bytes) -> list[bytes]:
+    """With their headers and checksums, and with no pose."""
+    caption = FrameHeader(
+        origin=Origin(1, 0), number=1000, time_ms=round(1000 * CALENDAR_S), size=size_of(mask)
+    )
+    picture = Picture(caption=caption, mask=mask, description=None)
+    return DetailEncoder(
+        picture, Packer(packet_bytes=packet_bytes, seal=PacketAuth())
+    ).exact.packets
+
+
+def link_bytes(mask: Mask) -> int:
+    return sum(map(len, exact_packets(mask)))
+
+
+def compile_kernels() -> None:
+    """Numba takes seconds the first time, which must not fall on the first mask."""
+    mask, kinds = np.zeros((2, 2), np.uint8), kinds_of(WATER_OR_LAND)
+    likeness(mask, coarsen(mask, (1, 1), kinds), kinds)
+    link_bytes(mask)
+    # Numba compiles anew for an array that is read-only, as those of some messages are.
+    mask.flags.writeable = False
+    coarsen(mask, (1, 1), kinds)
+
+
+def decoded(packets: list[bytes]) -> Mask:
+    """The one mask that they hold."""
+    receiver = Receiver()
+    for packet in packets:
+        receiver.accept(packet)
+    (picture,) = map(receiver.picture, receiver.ids())
+    assert picture
+    return picture.mask

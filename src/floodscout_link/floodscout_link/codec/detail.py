@@ -1,0 +1,155 @@
+"""How much of a picture to send."""
+
+import bisect
+import enum
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from floodscout_core.geometry.homography import Homography
+from floodscout_core.images.frame import Mask, size_of
+from floodscout_link.codec import prediction
+from floodscout_link.codec.coarsen import coarsen, kinds_of, likeness
+from floodscout_link.protocol.grid import Size, exact_cells
+from floodscout_link.protocol.mask_frame import Picture
+from floodscout_link.protocol.packets import Packer, Reference
+
+_LEAST_SIDES = 64, 48
+_STEPS_A_DOUBLING = 6
+_MIN_AGREEMENT = 0.92
+_NEGLIGIBLE_SHARE = 0.001
+"""Of a picture. Without it, the IoU of a single puddle would call for full detail."""
+_MOST_MISSED = 0.2
+_CARRYING_GAIN = 0.8
+_LEAST_WET = 0.0, 0.25, 0.5
+
+
+class Stage(enum.IntEnum):
+    SKETCH = 0
+    """The overview, or something coarser where the link is too slow for that."""
+    OVERVIEW = 1
+    EXACT = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodedLayer:
+    stage: Stage
+    cells: Mask
+    packets: list[bytes]
+    is_whole: bool = True
+    """False if it leans on an earlier picture."""
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(map(len, self.packets))
+
+
+class DetailEncoder:
+    """The renditions of one picture. The same picture always gives the same packets."""
+
+    def __init__(self, picture: Picture, packer: Packer, *, min_iou: float = 1.0) -> None:
+        self._picture, self._packer, self._min_iou = picture, packer, min_iou
+        self._kinds = kinds_of(picture.description.classes if picture.description else None)
+
+    @cached_property
+    def exact(self) -> EncodedLayer:
+        return self._whole(Stage.EXACT, exact_cells(self._picture.mask))
+
+    @cached_property
+    def overview(self) -> EncodedLayer:
+        """On the coarsest grid, from 64x48 up, that is faithful."""
+        mask, kinds = self._picture.mask, self._kinds
+        grids = _ladder(mask) if self._min_iou < 1 else []
+        step = bisect.bisect(grids, False, key=lambda g: self._is_faithful(coarsen(mask, g, kinds)))
+        if step == len(grids):
+            return self.exact
+        # Where accuracy allows, shores count as water, which saves coding their unknown rim.
+        choices = (coarsen(mask, grids[step], kinds, least_wet=share) for share in _LEAST_WET)
+        return self._whole(Stage.OVERVIEW, next(filter(self._is_faithful, choices)))
+
+    def sketch(self, max_bytes: float) -> EncodedLayer:
+        """The overview if it fits, or else what does. One packet always fits."""
+
+        def fits(rendition: EncodedLayer) -> bool:
+            return rendition.size_bytes <= max_bytes or len(rendition.packets) == 1
+
+        if fits(self.overview):
+            return self.overview
+        width, height = size_of(self.overview.cells)
+        shrinks = (2 ** (step / 4) for step in range(1, 4 * max(width, height).bit_length() + 1))
+        grids = [(math.ceil(width / by), math.ceil(height / by)) for by in shrinks]
+        return self.on_grid(grids[bisect.bisect(grids, False, key=lambda g: fits(self.on_grid(g)))])
+
+    def on_grid(self, grid: Size) -> EncodedLayer:
+        return self._whole(Stage.SKETCH, coarsen(self._picture.mask, grid, self._kinds))
+
+    def carried(
+        self, rival: EncodedLayer, earlier: Mask, number: int, to_earlier: Homography
+    ) -> EncodedLayer:
+        """What is new since the cells of an earlier picture, if that is well below `rival`."""
+        caption, grid = self._picture.caption, size_of(earlier)
+        if not (shifts := prediction.shifts_of(to_earlier, caption.size, grid)):
+            return rival
+        cells, predicted = (
+            coarsen(self._picture.mask, grid, self._kinds),
+            prediction.predict(earlier, shifts),
+        )
+        for reach in (3, 2, 1):
+            news = prediction.what_is_new(cells, predicted, self._kinds, reach=reach)
+            shown = prediction.filled(news, predicted)
+            if self._is_faithful(shown):
+                reference = Reference(number, shifts)
+                packets = self._packer.parts(caption, news, exact=False, reference=reference)
+                found = EncodedLayer(
+                    stage=Stage.OVERVIEW, cells=shown, packets=packets, is_whole=False
+                )
+                return found if found.size_bytes < _CARRYING_GAIN * rival.size_bytes else rival
+        return rival
+
+    def _is_faithful(self, cells: Mask) -> bool:
+        found = likeness(self._picture.mask, cells, self._kinds)
+        is_close = found.water_in_either - found.water_in_both <= _NEGLIGIBLE_SHARE * found.area
+        return (
+            found.agreement >= _MIN_AGREEMENT
+            and (is_close or found.water_iou >= self._min_iou)
+            and all(found.misses[index] <= most for index, most in self._most_misses.items())
+        )
+
+    @cached_property
+    def _most_misses(self) -> dict[int, float]:
+        """A small class that a task preserves must not vanish into the overall agreement."""
+        mask, description = self._picture.mask, self._picture.description
+        preserved = description.task.preserves if description and description.task else ()
+        return {
+            index: max(
+                _MOST_MISSED * np.count_nonzero(mask == index), _NEGLIGIBLE_SHARE * mask.size
+            )
+            for index in preserved
+        }
+
+    def _whole(self, stage: Stage, cells: Mask) -> EncodedLayer:
+        caption, exact = self._picture.caption, stage == Stage.EXACT
+        packets = self._packer.parts(caption, cells.astype(np.int16), exact=exact)
+        return EncodedLayer(stage=stage, cells=cells, packets=packets)
+
+
+def _ladder(mask: Mask) -> list[Size]:
+    """Grids up to half of the cells that would lose nothing.
+
+    Their cells are short across the mask's edges, which in an oblique view are mostly level.
+    """
+    exact = exact_cells(mask)
+    (height, width), least = exact.shape, _LEAST_SIDES[:: 1 if len(mask) <= mask.shape[1] else -1]
+    upright = (np.count_nonzero(exact[:, 1:] != exact[:, :-1]) + 1) * width
+    level = (np.count_nonzero(exact[1:] != exact[:-1]) + 1) * height
+    aspect = min(max(upright / level, 1 / 4), 4)
+    grids: list[Size] = []
+    while True:
+        count = math.prod(least) / 4 * 2 ** (len(grids) / _STEPS_A_DOUBLING)
+        columns = min(mask.shape[1], max(least[0], round(math.sqrt(count * aspect))))
+        rows = min(len(mask), max(least[1], round(math.sqrt(count / aspect))))
+        if max(count, columns * rows) >= exact.size / 2:
+            return list(dict.fromkeys(grids))
+        grids.append((columns, rows))

@@ -1,0 +1,1 @@
+"""Link recordings and folders of masks."""

@@ -1,0 +1,93 @@
+"""A folder of masks to a link recording."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from floodscout_core.errors import InputError
+from floodscout_core.images.frame import MAX_SIDE_PX, size_of
+from floodscout_core.storage.files import write_whole
+from floodscout_link.codec.detail import DetailEncoder
+from floodscout_link.files.mask_folder import MaskFolder
+from floodscout_link.files.recording import HEADER, LABEL, PACKET, Record
+from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.grid import Size
+from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.protocol.packets import MAX_NUMBER, Packer
+from floodscout_link.protocol.wire import Reader, varints
+from floodscout_link.receiver.receiver import PictureId
+from floodscout_link.settings import PackSettings
+
+_DESCRIBE_EVERY = 20
+
+
+class Label(NamedTuple):
+    """A mask's file name and size. It lies in the recording, and would not cross a radio."""
+
+    picture: PictureId
+    size: Size
+    name: str
+
+    def to_bytes(self) -> bytes:
+        numbers = varints(*self.picture.origin, self.picture.number, *self.size)
+        return numbers + os.fsencode(self.name)
+
+    @classmethod
+    def from_bytes(cls, body: bytes) -> "Label":
+        reader = Reader(body)
+        drone, run, number = (reader.varint(0, most) for most in (255, 2**24 - 1, MAX_NUMBER))
+        size = reader.varint(1, MAX_SIDE_PX), reader.varint(1, MAX_SIDE_PX)
+        return cls(PictureId(Origin(drone, run), number), size, os.fsdecode(reader.rest()))
+
+
+class Packed(NamedTuple):
+    masks: int
+    packets: int
+    packet_bytes: int
+    file_bytes: int
+
+
+def pack(source: Path, out: Path, settings: PackSettings, *, overwrite: bool = False) -> Packed:
+    """Nothing is written unless every mask can be read."""
+    folder = MaskFolder(source, settings.classes)
+    if out.is_dir() or (out.exists() and not overwrite):
+        raise InputError(f"{out} exists: give a new file's name, or add --overwrite for a file")
+    if any(out.resolve() == path.resolve() for path in folder.paths):
+        raise InputError(f"{out} is one of the masks: give another name")
+    records = list(_records(folder, settings))
+    content = HEADER + b"".join(record.to_bytes() for record in records)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(out, content)
+    sizes = [len(record.body) for record in records if record.kind == PACKET]
+    return Packed(len(folder.paths), len(sizes), sum(sizes), len(content))
+
+
+def _records(folder: MaskFolder, settings: PackSettings) -> Iterator[Record]:
+    packer = Packer(packet_bytes=settings.packet_bytes, seal=read_seal(settings.key_file))
+    # The same masks give the same recording, and other masks another run.
+    digest = zlib.crc32(StreamMetadata(classes=folder.classes).code if folder.classes else b"")
+    for path in folder.paths:
+        digest = zlib.crc32(os.fsencode(path.name) + path.read_bytes(), digest)
+    origin = Origin(0, digest >> 8)
+    numbers: dict[StreamMetadata | None, int] = {None: 0}
+    for number, path in enumerate(tqdm(folder.paths, "pack", unit="mask", leave=False)):
+        mask, description = folder.read_to_send(path)
+        is_new = description not in numbers
+        described = numbers.setdefault(description, len(numbers))
+        width, height = size = size_of(mask)
+        caption = FrameHeader(
+            origin=origin, number=number, time_ms=0, size=size, description_number=described
+        )
+        picture = Picture(caption=caption, mask=mask, description=description)
+        renderer, most = DetailEncoder(picture, packer), settings.max_width
+        coarse = most, max(1, round(height * most / width))
+        packets = (renderer.exact if width <= most else renderer.on_grid(coarse)).packets
+        if is_new or not number % _DESCRIBE_EVERY:
+            packets = packer.description(picture) + packets
+        yield Record(LABEL, Label(PictureId(origin, number), size, folder.names[number]).to_bytes())
+        yield from (Record(PACKET, packet) for packet in packets)

@@ -1,0 +1,1 @@
+"""The wire format: packets and what they carry."""

@@ -1,0 +1,84 @@
+"""A mask with what is known of it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from floodscout_core.errors import InputError
+from floodscout_core.geometry.pose import Pose
+from floodscout_core.images.frame import MAX_SIDE_PX, Mask
+from floodscout_core.masks.task_mask import UNHEARD_TASK, Rectangle, TaskMask
+from floodscout_link.protocol.grid import Size
+from floodscout_link.protocol.metadata import StreamMetadata
+
+MAX_TIME_MS = (1 << 46) - 1
+
+
+class Origin(NamedTuple):
+    drone: int
+    run: int
+    """Drawn afresh at each start of a sender, so that its numbers can start over."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameHeader:
+    """What every packet of a picture repeats, so that none needs another."""
+
+    origin: Origin
+    number: int
+    time_ms: int
+    time_is_verified: bool = False
+    """Whether the clock was set from GPS."""
+    size: Size
+    description_number: int = 0
+    """0 for none."""
+    pose: Pose | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.time_ms <= MAX_TIME_MS:
+            raise InputError(f"a mask's time is {self.time_ms} ms: give seconds from 1970 onward")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture:
+    caption: FrameHeader
+    mask: Mask
+    description: StreamMetadata | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReceivedPicture(Picture):
+    """Its mask is 255 wherever nothing arrived. Its description is None until that has."""
+
+    grid: Size
+    """The coarsest grid that any of the mask comes from."""
+    received_share: float
+    is_exact: bool
+    """Whether the whole mask is the drone's, pixel for pixel."""
+    lost: tuple[Rectangle, ...] = ()
+    is_coarse: bool = False
+    """Whether some of what arrived has less detail than the drone's mask."""
+
+    def as_task_mask(self) -> TaskMask:
+        description = self.description or StreamMetadata(
+            task=UNHEARD_TASK if self.caption.description_number else None
+        )
+        return TaskMask(
+            mask=self.mask,
+            classes=description.classes,
+            task=description.task,
+            lost=self.lost,
+            coarse_grid=self.grid if self.is_coarse else None,
+        )
+
+
+def check_mask(mask: Any, *, name: str = "a mask") -> None:
+    if not isinstance(mask, np.ndarray) or mask.dtype != np.uint8 or mask.ndim != 2:
+        raise InputError(f"{name} must be a uint8 array of height x width: give class ids")
+    check_mask_size(mask.shape[1], len(mask), name=name)
+
+
+def check_mask_size(width: int, height: int, *, name: str) -> None:
+    if not 1 <= min(width, height) <= max(width, height) <= MAX_SIDE_PX:
+        raise InputError(f"{name} is {width}x{height}: use 1 to {MAX_SIDE_PX} pixels a side")

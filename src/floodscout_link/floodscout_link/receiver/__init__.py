@@ -1,0 +1,1 @@
+"""The ground's end: packets in, masks and acknowledgements out."""

@@ -1,0 +1,116 @@
+"""Putting parts together, in whatever order and however often they come."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from floodscout_core.masks.classes import UNKNOWN
+from floodscout_core.masks.task_mask import rectangles
+from floodscout_link.codec.coder import CARRIED, Cells, decode_run
+from floodscout_link.codec.prediction import predict
+from floodscout_link.protocol.grid import Size, enlarge
+from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedPicture
+from floodscout_link.protocol.metadata import StreamMetadata
+from floodscout_link.protocol.packets import DescriptionPart, Layer, Part
+from floodscout_link.protocol.wire import DroppedError, Fault
+
+MISSING = -1
+# A sender makes four layers at most, and cuts one up in another way only when it is set up anew.
+_MOST_LAYERS, _MOST_COPIES = 8, 4
+_MOST_RECALLED_CELLS = 40_000
+_recalled_run = lru_cache(256)(decode_run)
+
+
+class PictureParts:
+    """Parts stay coded until they are shown, so memory follows the bytes received."""
+
+    def __init__(self, caption: FrameHeader, *, recalls: bool = False) -> None:
+        self.caption, self._recalls = caption, recalls
+        self._runs: dict[Layer, dict[tuple[int, int], bytes]] = {}
+        self._cell_counts: dict[Layer, int] = {}
+
+    def add(self, part: Part) -> None:
+        """Raises DroppedError for a part that is held already, or that does not belong."""
+        layer, (width, height) = part.layer, part.layer.grid
+        if part.caption != self.caption:
+            raise DroppedError(Fault.FOREIGN)
+        cell_count = self._cell_counts.get(layer, 0) + part.count
+        if (
+            (part.start, part.count) in self._runs.get(layer, ())
+            or (layer not in self._runs and len(self._runs) == _MOST_LAYERS)
+            or cell_count > _MOST_COPIES * width * height
+        ):
+            raise DroppedError(Fault.REPEATED)
+        run = self._decoded(part.code, width, part.start, part.count)
+        if run is None or (not layer.reference and run.max() == CARRIED):
+            raise DroppedError
+        self._runs.setdefault(layer, {})[part.start, part.count] = part.code
+        self._cell_counts[layer] = cell_count
+
+    def cells(self, layer: Layer) -> Cells:
+        """With MISSING wherever no part has come."""
+        width, height = layer.grid
+        cells = np.full(width * height, MISSING, np.int16)
+        for (start, count), code in self._runs.get(layer, {}).items():
+            cells[start : start + count] = self._decoded(code, width, start, count)
+        return cells.reshape(height, width)
+
+    def _decoded(self, code: bytes, width: int, start: int, count: int) -> Cells | None:
+        decode = _recalled_run if self._recalls and count <= _MOST_RECALLED_CELLS else decode_run
+        return decode(code, width=width, start=start, count=count)
+
+    def show(
+        self, description: StreamMetadata | None, earlier: Callable[[int], "PictureParts | None"]
+    ) -> ReceivedPicture:
+        """Each pixel from the finest layer that has it. `earlier` finds a picture by its number."""
+        size = self.caption.size
+        shown = np.full(size[::-1], MISSING, np.int16)
+        missing, grid, is_exact = shown == MISSING, (0, 0), True
+        for layer in sorted(self._runs, key=_fineness, reverse=True):
+            cells = self.cells(layer)
+            if reference := layer.reference:
+                source = earlier(reference.number) or PictureParts(self.caption)
+                carried = predict(source.cells(Layer(layer.grid)), reference.shifts)
+                cells = np.where(cells == CARRIED, carried, cells)
+            pixels = enlarge(cells, size)
+            wanted = missing & (pixels != MISSING)
+            if wanted.any():
+                np.copyto(shown, pixels, where=wanted)
+                missing ^= wanted
+                grid, is_exact = layer.grid, is_exact and layer.is_exact
+            if not missing.any():
+                break
+        shown[missing] = UNKNOWN
+        return ReceivedPicture(
+            caption=self.caption,
+            mask=shown.astype(np.uint8),
+            description=description,
+            grid=grid,
+            received_share=1 - np.count_nonzero(missing) / missing.size,
+            is_exact=is_exact and not missing.any(),
+            lost=rectangles(missing),
+            is_coarse=not is_exact,
+        )
+
+
+def _fineness(layer: Layer) -> tuple[bool, int, bool, Size]:
+    return layer.is_exact, layer.grid[0] * layer.grid[1], not layer.reference, layer.grid
+
+
+class DescriptionParts:
+    def __init__(self, total_bytes: int) -> None:
+        self.description: StreamMetadata | None = None
+        self._code, self._held = bytearray(total_bytes), np.zeros(total_bytes, bool)
+
+    def add(self, part: DescriptionPart) -> None:
+        place = slice(part.start, part.start + len(part.code))
+        if part.total_bytes != len(self._code):
+            raise DroppedError(Fault.FOREIGN)
+        if self._held[place].all():
+            raise DroppedError(Fault.REPEATED)
+        self._code[place], self._held[place] = part.code, True
+        if self._held.all():
+            self._held[:] = False  # a description that turns out damaged can come again
+            self.description = StreamMetadata.from_code(bytes(self._code))
+            self._held[:] = True

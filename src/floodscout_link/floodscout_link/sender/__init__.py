@@ -1,0 +1,1 @@
+"""The drone's end: what to send, when, and the store."""

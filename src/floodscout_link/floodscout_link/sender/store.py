@@ -1,0 +1,169 @@
+"""The drone's store: each picked mask at full detail, and what is still to be sent of it."""
+
+import math
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+from floodscout_core.errors import InputError
+from floodscout_core.storage.sqlite import FAULTS, is_damage
+from floodscout_link.codec.detail import Stage
+from floodscout_link.sender.store_file import is_sqlite, open_store, set_aside, unusable
+
+_ROOM_BYTES = 64 * 1024
+"""Kept free for the pages that one more picture's rows may split."""
+_MEMORY_BYTES = 32 * 10**6
+
+_FIRST_RANK = {Stage.SKETCH: 0, Stage.OVERVIEW: 1, Stage.EXACT: 4}
+"""Each sending adds one, so that coarse ground is repeated a few times before any is refined."""
+
+
+class Job(NamedTuple):
+    picture: int
+    stage: Stage
+    sends: int = 0
+
+
+class Store:
+    """A picture is on the disk when `add` returns. Other changes go with the next one."""
+
+    def __init__(self, path: Path, *, max_bytes: int) -> None:
+        self.given_up = 0
+        """Pictures dropped for room while the ground was still owed some of them."""
+        self.warning = ""
+        """Why it is not the store that was asked for."""
+        self._path, self._max_bytes, self._last_picture = path, max_bytes, 0
+        if path.is_file() and path.stat().st_size and not is_sqlite(path):
+            raise InputError(f"{path} is not a Floodscout store: give another path")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._database, self._last_picture = open_store(path)
+        except FAULTS as error:
+            if is_damage(error):
+                self._begin_anew()
+            elif "disk" in str(error):
+                self._keep_in_memory(error)
+            else:
+                raise unusable(path, error) from None
+
+    def renew(self) -> None:
+        """Go on in an empty store, and leave the damaged one for `unpack`."""
+        self._database.close()
+        self._begin_anew()
+
+    def _begin_anew(self) -> None:
+        try:
+            aside = set_aside(self._path)
+            self.warning = f"the store was damaged and is begun anew: unpack {aside} after landing"
+            self._database, _ = open_store(self._path)
+        except (OSError, sqlite3.Error) as error:
+            self._keep_in_memory(error)
+
+    def _keep_in_memory(self, error: Exception) -> None:
+        self._database, _ = open_store(":memory:")
+        self._max_bytes = min(self._max_bytes, _MEMORY_BYTES)
+        self.warning = (
+            f"cannot write the store {self._path} ({error}), so masks are kept in memory alone: "
+            "check the disk"
+        )
+
+    def add(self, packets: list[bytes], stages: list[Stage], *, due_s: float) -> int:
+        """Room is made from the oldest pictures that the ground is not owed, then the oldest."""
+        wanted = 2 * sum(map(len, packets)) + _ROOM_BYTES
+        if wanted > self._max_bytes:
+            raise InputError("a mask is too large for the store: raise store_mb")
+        execute = self._database.execute
+        while self._used_bytes() + wanted > self._max_bytes:
+            row = execute("SELECT id, is_owed FROM pictures ORDER BY is_owed, id").fetchone()
+            if not row:
+                break
+            self.given_up += row[1]
+            self.drop(row[0])
+        # Counted here, so that a renewed store does not reuse the numbers of packets in the air.
+        picture = self._last_picture = self._last_picture + 1
+        with self._database:
+            execute("INSERT INTO pictures VALUES (?, 1)", (picture,))
+            for packet in packets:
+                execute("INSERT INTO packets VALUES (?, ?)", (picture, packet))
+            for stage in stages:
+                job = picture, int(stage), _FIRST_RANK[stage], due_s
+                execute("INSERT INTO jobs VALUES (?, ?, 0, ?, ?)", job)
+        return picture
+
+    def packets(self, picture: int) -> list[bytes]:
+        query = "SELECT CAST(packet AS BLOB) FROM packets WHERE picture = ?"
+        return [packet or b"" for (packet,) in self._database.execute(query, (picture,))]
+
+    def drop(self, picture: int) -> None:
+        for table, column in (("jobs", "picture"), ("packets", "picture"), ("pictures", "id")):
+            self._database.execute(f"DELETE FROM {table} WHERE {column} = ?", (picture,))
+
+    def next_job(self, now_s: float) -> Job | None:
+        """The coarsest and least often sent of those that are due, and of those the newest."""
+        return self._first_job("due_s < ? ORDER BY rank, picture DESC", now_s)
+
+    def most_overdue_sketch(self, now_s: float) -> Job | None:
+        """Those left by earlier runs come last."""
+        order = "due_s = 0, due_s, picture DESC"
+        return self._first_job(f"due_s < ? AND stage = {Stage.SKETCH:d} ORDER BY {order}", now_s)
+
+    def _first_job(self, choice: str, now_s: float) -> Job | None:
+        query = f"SELECT picture, stage, sends FROM jobs WHERE {choice} LIMIT 1"
+        row = self._database.execute(query, (now_s,)).fetchone()
+        return Job(row[0], Stage(row[1]), row[2]) if row else None
+
+    def put_off(self, picture: int, first: Stage, last: Stage) -> None:
+        """These stages wait for the next run."""
+        self._database.execute(
+            "UPDATE jobs SET due_s = ? WHERE picture = ? AND stage BETWEEN ? AND ?",
+            (math.inf, picture, int(first), int(last)),
+        )
+
+    def sent(self, job: Job, *, again_s: float) -> None:
+        self._database.execute(
+            "UPDATE jobs SET sends = sends + 1, rank = rank + 1, due_s = ? "
+            "WHERE picture = ? AND stage = ?",
+            (again_s, job.picture, int(job.stage)),
+        )
+
+    def finish(self, picture: int, first: Stage, last: Stage) -> None:
+        """These stages need no more sending."""
+        self._database.execute(
+            "DELETE FROM jobs WHERE picture = ? AND stage BETWEEN ? AND ?",
+            (picture, int(first), int(last)),
+        )
+        self._database.execute(
+            "UPDATE pictures SET is_owed = EXISTS (SELECT * FROM jobs WHERE picture = id) "
+            "WHERE id = ?",
+            (picture,),
+        )
+
+    def start_over(self, *, latest_s: float) -> None:
+        """The link is back, and what was sent while it was down counts for nothing."""
+        self._database.execute(
+            "UPDATE jobs SET rank = rank - sends, sends = 0, due_s = min(due_s, ?) WHERE sends",
+            (latest_s,),
+        )
+
+    def unsent_since(self, due_s: float) -> int:
+        """This run's pictures that were due by then, and have not been sent in any detail."""
+        query = (
+            "SELECT count(*) FROM jobs WHERE stage = ? AND sends = 0 AND due_s > 0 AND due_s < ?"
+        )
+        return int(self._database.execute(query, (int(Stage.SKETCH), due_s)).fetchone()[0])
+
+    def owed(self) -> int:
+        return self._number("SELECT count(*) FROM pictures WHERE is_owed = 1")
+
+    def close(self) -> None:
+        try:
+            self._database.commit()
+        finally:
+            self._database.close()
+
+    def _used_bytes(self) -> int:
+        pages = self._number("PRAGMA page_count") - self._number("PRAGMA freelist_count")
+        return pages * self._number("PRAGMA page_size")
+
+    def _number(self, query: str) -> int:
+        return int(self._database.execute(query).fetchone()[0])

@@ -1,0 +1,150 @@
+"""The store's file: opening it, and reading what it holds even when it is damaged."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from floodscout_core.errors import InputError
+from floodscout_core.storage.files import unused_name
+from floodscout_core.storage.sqlite import FAULTS, is_damage
+
+FORMAT_VERSION = 1
+_APPLICATION_ID, _APPLICATION_ID_AT = b"FSst", slice(68, 72)
+_SIGNATURE = b"SQLite format 3\0"
+_MOST_ROWS_SKIPPED = 100_000
+"""In a row. One damaged page can hide the rows of some hundreds of others."""
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE pictures (id INTEGER PRIMARY KEY AUTOINCREMENT, is_owed INTEGER NOT NULL);
+CREATE INDEX pictures_to_drop ON pictures (is_owed, id);
+CREATE TABLE packets (picture INTEGER NOT NULL, packet BLOB NOT NULL);
+CREATE INDEX packets_of_picture ON packets (picture);
+CREATE TABLE jobs (
+    picture INTEGER, stage INTEGER, sends INTEGER NOT NULL, rank INTEGER NOT NULL,
+    due_s REAL NOT NULL, PRIMARY KEY (picture, stage)
+) WITHOUT ROWID;
+CREATE INDEX jobs_in_turn ON jobs (rank, picture DESC, due_s);
+PRAGMA application_id = {int.from_bytes(_APPLICATION_ID, "big")};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class DamagedStoreError(InputError):
+    pass
+
+
+def is_sqlite(path: Path) -> bool:
+    return _header(path).startswith(_SIGNATURE)
+
+
+def is_store(path: Path) -> bool:
+    """A bag can be an SQLite file too."""
+    return is_sqlite(path) and _header(path)[_APPLICATION_ID_AT] == _APPLICATION_ID
+
+
+def open_store(path: Path | str) -> tuple[sqlite3.Connection, int]:
+    """For one sender alone, and made if need be. Returns it and its last picture's number."""
+    database = sqlite3.connect(path, timeout=0.5)
+    try:
+        database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+        if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            database.executescript(_SCHEMA)
+        _check(database, path)
+        # A run's clock starts at zero.
+        database.execute("UPDATE jobs SET due_s = 0 WHERE due_s > 0")
+        (last,) = database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence").fetchone()
+    except BaseException:
+        database.close()
+        raise
+    return database, last
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged store, which must be closed. Returns its new path."""
+    if not is_store(path):
+        raise InputError(f"{path} is not a Floodscout store: give another path")
+    return path.rename(unused_name(path, "damaged"))
+
+
+def stored_packets(path: Path) -> Iterator[bytes]:
+    """All that can be read, as packets without a key. DamagedStoreError comes after them."""
+    try:
+        with (
+            _readable(path) as source,
+            contextlib.closing(sqlite3.connect(source, timeout=0.5)) as database,
+        ):
+            database.execute("PRAGMA writable_schema = ON")  # or a file cut short does not open
+            _check(database, path)
+            yield from _packets(database)
+            # Rows can be gone from a page that still reads well.
+            if database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("its pages do not fit together")
+    except FAULTS as error:
+        if is_damage(error):
+            raise DamagedStoreError(f"{path}: parts of it are damaged") from error
+        raise unusable(path, error) from error
+
+
+def unusable(path: Path, error: Exception) -> InputError:
+    if "locked" in str(error):
+        return InputError(
+            f"the store {path} is in use: stop its sender, or give a second sender another "
+            "drone number or store"
+        )
+    return InputError(f"cannot use the store {path} ({error}): check it, or give another path")
+
+
+@contextlib.contextmanager
+def _readable(path: Path) -> Iterator[Path]:
+    """After a power cut SQLite must first undo the last write. On a read-only card, in a copy."""
+    journal = path.with_name(f"{path.name}-journal")
+    if not journal.exists() or all(
+        os.access(each, os.W_OK) for each in (path, journal, path.parent)
+    ):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copyfile(journal, Path(scratch, journal.name))
+        yield shutil.copyfile(path, Path(scratch, path.name))
+
+
+def _packets(database: sqlite3.Connection) -> Iterator[bytes]:
+    """Row by row, since a query ends at the first damaged page."""
+    query = "SELECT rowid, CAST(packet AS BLOB) FROM packets WHERE rowid > ? LIMIT 1"
+    last, skipped, damage = 0, 0, None
+    while skipped < _MOST_ROWS_SKIPPED:
+        try:
+            row = database.execute(query, (last + skipped,)).fetchone()
+        except FAULTS as error:
+            if not is_damage(error):
+                raise
+            skipped, damage = skipped + 1, error
+            continue
+        if not row:
+            break
+        if row[0] > last:
+            last, skipped = row[0], 0
+        else:  # damage has put the rows out of order
+            skipped += 1
+        yield row[1] or b""
+    if damage:
+        raise damage
+
+
+def _header(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_APPLICATION_ID_AT.stop)
+
+
+def _check(database: sqlite3.Connection, path: Path | str) -> None:
+    application_id = database.execute("PRAGMA application_id").fetchone()[0]
+    if application_id != int.from_bytes(_APPLICATION_ID, "big"):
+        raise InputError(f"{path} is a database, but not a Floodscout store: give another path")
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) != FORMAT_VERSION:
+        raise InputError(f"{path} has store format {version}: upgrade Floodscout to read it")

@@ -1,0 +1,1 @@
+"""Task filters: what to keep of a mask."""

@@ -1,1 +1,0 @@
-"""Datasets, training and scores."""

@@ -1,0 +1,349 @@
+"""The segmenter on scenes whose right masks are known."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from floodscout import InputError, Segmenter, SegmenterSettings
+from floodscout_core.geometry.homography import corners, project
+from floodscout_core.masks.classes import UNKNOWN
+from scenes import BLUE, GRASS, ROOT, WATER, blue_is_water, ground, iou, is_blue, with_ponds
+from ttr_segmentation.reuse.budget import Budget
+from ttr_segmentation.reuse.motion import MotionChain
+from ttr_segmentation.reuse.strategy import Tiling
+
+LAND = ground(512, 384)
+WORLD = with_ponds(ground(1600, 1600), 130)
+FOR_EVER = {"max_age_frames": 1000, "max_age_s": 60.0}
+
+
+def segmenter(**options):
+    """Without doubt, so that any unknown is a hole in the mask."""
+    settings = SegmenterSettings(precision="fp32", dry_chance=0.5, **options)
+    return Segmenter(settings, model=blue_is_water())
+
+
+def play(subject, images, rate_hz=30):
+    return [subject.segment(image, index / rate_hz) for index, image in enumerate(images)]
+
+
+def look(x, y, degrees=0.0, zoom=1.0):
+    warp = cv2.getRotationMatrix2D((800 + x, 800 + y), degrees, zoom)
+    warp[:, 2] += (256 - 800 - x, 192 - 800 - y)
+    return cv2.warpAffine(WORLD, warp, (512, 384))
+
+
+def recomputed(result, x, y):
+    point = (x / result.mask.shape[1], y / result.mask.shape[0])
+    outlines = result.active_outlines().astype(np.float32)
+    return any(cv2.pointPolygonTest(outline, point, False) > 0 for outline in outlines)
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper"])
+def test_a_still_picture_is_reused(reuse):
+    first, second = play(segmenter(reuse=reuse), [look(0, 0)] * 2)
+    assert (first.active_fraction, second.active_fraction) == (1, 0)
+    assert (first.mask == second.mask).all()
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper"])
+def test_sudden_water_shows_in_the_same_frame(reuse):
+    flooded = LAND.copy()
+    flooded[140:180, 200:240] = BLUE
+    *_, result = play(segmenter(reuse=reuse), [LAND] * 4 + [flooded])
+    assert iou(result.mask == WATER, is_blue(flooded)) > 0.85
+    assert result.active_fraction < 0.3
+    assert recomputed(result, 220, 170)
+
+
+def test_slow_drift_freezes_the_paper_and_not_auto():
+    frames = [LAND.copy() for _ in range(100)]
+    for index, frame in enumerate(frames):
+        frame[128:192, 128:192] = LAND[128:192, 128:192] + index / 99 * (
+            np.array(BLUE) - LAND[128:192, 128:192]
+        )
+    assert play(segmenter(reuse="paper"), frames)[-1].mask[160, 160] == GRASS
+    assert play(segmenter(**FOR_EVER), frames)[-1].mask[160, 160] == WATER
+
+
+def test_brightness_alone_is_seen_by_auto_and_not_the_paper():
+    shaded = LAND.copy()
+    shaded[128:192, 128:192] = LAND[128:192, 128:192] * 0.8
+    assert play(segmenter(reuse="paper"), [LAND, shaded])[1].active_fraction == 0
+    assert recomputed(play(segmenter(), [LAND, shaded])[1], 170, 170)
+
+
+@pytest.mark.parametrize(("wait", "rate_hz", "most_late"), [(2, 30, 2), (0, 30, 0), (2, 5, 0)])
+@pytest.mark.parametrize("start", [6, 7, 8])
+def test_water_amid_ongoing_change_waits_no_longer_than_allowed(wait, rate_hz, most_late, start):
+    frames = [LAND.copy() for _ in range(12)]
+    for index, frame in enumerate(frames):
+        frame[:64, :64] = (100, 120 + 10 * index, 60)
+        if index >= start:
+            frame[260:310, 330:380] = BLUE
+    results = play(segmenter(max_wait_frames=wait, **FOR_EVER), frames, rate_hz)
+    assert results[start + most_late].mask[285, 355] == WATER
+
+
+@pytest.mark.parametrize(
+    ("options", "rate_hz", "limit"),
+    [({}, 30, 30), ({"max_age_frames": 7}, 30, 7), ({"max_age_frames": 1}, 30, 1), ({}, 2, 4)],
+)
+def test_every_tile_is_recomputed_within_its_age_limit(options, rate_hz, limit):
+    results = play(segmenter(tau=0.0, **options), [LAND] * 70, rate_hz)
+    for y in range(16, 384, 64):
+        for x in range(48, 512, 64):
+            times = [index for index, result in enumerate(results) if recomputed(result, x, y)]
+            assert np.diff([*times, len(results)]).max() <= limit
+    assert max(result.tiling.oldest_frames for result in results) < limit
+
+
+def test_the_age_limit_does_not_fall_on_all_tiles_at_once():
+    assert max(result.active_fraction for result in play(segmenter(), [LAND] * 70)[1:]) <= 0.3
+
+
+@settings(max_examples=12)
+@given(
+    st.floats(-7, 7), st.floats(-7, 7), st.floats(-0.4, 0.4), st.floats(-0.004, 0.004),
+    st.sampled_from([32, 64, 96]),
+)  # fmt: skip
+def test_masks_follow_any_steady_motion(right, down, turn, zoom, tile_px):
+    frames = [look(right * n, down * n, turn * n, 1 + zoom * n) for n in range(40)]
+    results = play(segmenter(tile_px=tile_px), frames)
+    for frame, result in zip(frames, results, strict=True):
+        assert not (result.mask == UNKNOWN).any()
+        assert np.mean((result.mask == WATER) != is_blue(frame)) < 0.015
+    assert results[-1].reset_count == 1
+
+
+@pytest.mark.parametrize(
+    ("right", "turn", "zoom"), [(14, 0, 0), (0, 0.7, 0), (1, 0, -0.006), (0.3, 0, 0)]
+)
+def test_carrying_alone_neither_drifts_nor_needs_a_dense_pass(right, turn, zoom):
+    frames = [look(right * (n - 30), 0, turn * n, 1 + zoom * n) for n in range(60)]
+    results = play(segmenter(tau=0.0, **FOR_EVER), frames)
+    assert max(result.active_fraction for result in results[1:]) < 0.5
+    for frame, result in zip(frames, results, strict=True):
+        assert np.mean((result.mask == WATER) != is_blue(frame)) < 0.015
+        assert not (result.mask == UNKNOWN).any()
+
+
+def test_reuse_returns_after_a_run_of_cuts_and_every_frame_is_right():
+    cuts = [with_ponds(ground(512, 384, n) // (1 + n % 2), seed=n) for n in range(11)]
+    frames = cuts + [look(14 * n, 0) for n in range(20)]
+    results = play(segmenter(), frames)
+    assert all(iou(r.mask == WATER, is_blue(f)) > 0.9 for r, f in zip(results, frames, strict=True))
+    assert [r.active_fraction for r in results[:12]] == [1] * 12
+    assert max(r.active_fraction for r in results[-4:]) < 0.5
+
+
+def test_ground_under_a_moving_camera_is_never_older_than_the_limit():
+    """A tint that is too slight for the gate turns into water under a pan."""
+    grey = cv2.cvtColor(WORLD, cv2.COLOR_RGB2GRAY)
+    frames = []
+    for index in range(40):
+        view = np.repeat(grey[600:984, 300 + 9 * index : 812 + 9 * index, None] // 4 + 30, 3, 2)
+        view[..., 2 if index >= 20 else 1] += 20
+        frames.append(view)
+    results = play(segmenter(tau=0.0, max_age_frames=12), frames)
+    assert (results[19].mask == GRASS).all() and (results[32].mask == WATER).all()
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper", "off"])
+def test_segblocks_keeps_detail_where_there_is_some(reuse):
+    image = np.full((384, 512, 3), (110, 140, 70), np.uint8)
+    image[:, :100] = BLUE
+    image[:, 256:] = with_ponds(LAND)[:, 256:] + np.random.default_rng(0).integers(
+        0, 9, (384, 256, 1)
+    )
+    fine, mixed = (play(segmenter(reuse=reuse, segblocks=n), [image] * 2)[1] for n in (0.0, 0.5))
+    assert (mixed.mask[:, 264:] == fine.mask[:, 264:]).all()
+    assert (mixed.mask != fine.mask).any() and iou(mixed.mask == WATER, is_blue(image)) > 0.9
+
+
+def test_a_budget_is_held_and_filled_as_the_machine_slows_and_recovers():
+    budget, rng, latencies = Budget(), np.random.default_rng(0), []
+    for whole_ms in [20] * 200 + [45] * 200 + [20] * 200:
+        active = np.arange(180) < budget.affordable_share(12) * 180
+        latencies.append(1 + whole_ms * (0.04 + active.mean()) * rng.lognormal(0, 0.08))
+        tiling = Tiling(active=active, tau=0.99, is_forced=False)
+        budget.spend(12, tiling, latency_ms=latencies[-1], overhead_ms=1)
+        assert not budget.is_unreachable
+    assert np.mean(np.array(latencies) <= 1.1 * 12) > 0.97
+    assert min(np.mean(latencies[end - 100 : end]) for end in (200, 400, 600)) > 0.85 * 12
+
+
+def test_an_unreachable_budget_lowers_tau_says_so_and_keeps_the_bounds():
+    frames = [LAND.copy() for _ in range(45)]
+    for index, frame in enumerate(frames):
+        frame[:128, :256] -= min(2 * index, 10)
+        if index >= 40:
+            frame[260:324, 330:394] = BLUE
+    subject = segmenter(budget_ms=1e-3)
+    results = play(subject, frames)
+    assert results[10].tiling.tau < 0.99 and results[10].active_fraction == 0
+    assert max(result.tiling.oldest_frames for result in results) < 30
+    assert results[40].mask[292, 362] == WATER
+    assert "budget_ms cannot be met" in results[-1].warning
+    subject.adjust(budget_ms=60_000.0)
+    last = [subject.segment(frames[-1], 1.5 + n / 30) for n in range(41)][-1]
+    assert (last.warning, last.tiling.tau) == ("", 0.99)
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper", "off"])
+def test_nothing_is_compiled_after_the_warm_up(reuse):
+    program = f"""
+import gc, test_reuse as t
+subject = t.segmenter(reuse="{reuse}", tau=1.0)
+subject.warm_up()
+subject.adjust(tau=0.99)
+frames = [t.look(9 * n, 0, n) for n in range(12)] + [t.LAND] * 40 + [0 * t.LAND]
+def count():
+    return sum(len(o.signatures) for o in gc.get_objects() if type(o).__name__ == "CPUDispatcher")
+before = count()
+t.play(subject, frames), subject.segment(t.LAND)
+assert count() == before > 0
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT / "test", check=True)
+
+
+def test_an_event_is_computed_with_its_surroundings_and_surf_is_not():
+    frames = [LAND.copy() for _ in range(20)]
+    for index, frame in enumerate(frames):
+        frame[160:192, 224:256] = (100, 100 + 50 * (index % 2), 60)
+    frames[-1][290:350, 400:460] = BLUE
+    *_, surf, event = play(segmenter(**FOR_EVER), frames)
+    around = [(dx, dy) for dx in (-70, 70) for dy in (-50, 50)]
+    assert all(recomputed(event, 430 + dx, 320 + dy) for dx, dy in around)
+    assert not all(recomputed(surf, 240 + dx, 176 + 1.4 * dy) for dx, dy in around)
+
+
+def test_a_long_pan_scrolls_without_a_dense_pass(default_model):
+    subject = Segmenter(SegmenterSettings(**FOR_EVER), model=default_model)
+    frames = [look(-400 + 3 * n, 0) for n in range(100)]
+    shares = [result.active_fraction for result in play(subject, frames)]
+    assert max(shares[1:]) < 0.45
+
+
+@pytest.mark.parametrize("reuse", ["auto", "off"])
+def test_motion_is_the_true_homography_in_the_frames_own_pixels(flight, reuse):
+    subject = Segmenter(SegmenterSettings(reuse=reuse), model=blue_is_water(), track_motion=True)
+    *_, result = play(subject, (flight.render(index)[0] for index in range(40, 80)))
+    truth = np.linalg.inv(flight.picture_to_village(79)) @ flight.picture_to_village(40)
+    outline = corners(960, 540)
+    assert abs(project(truth, outline) - outline).max() > 150
+    assert abs(project(result.motion, outline) - project(truth, outline)).max() < 3
+
+
+def test_a_cut_resets_even_under_a_caption_that_stays():
+    frames = [look(0, 0), look(1, 0), with_ponds(ground(512, 384, seed=5) // 2, seed=5)]
+    for frame in frames:
+        frame[300:] = ground(512, 84, seed=9)
+    _, before, after = play(segmenter(), frames)
+    assert (after.active_fraction, after.reset_count) == (1, before.reset_count + 1)
+    assert np.allclose(after.motion, np.eye(3))
+    assert iou(after.mask == WATER, is_blue(frames[2])) > 0.9
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper"])
+@pytest.mark.parametrize(
+    ("image", "time_s"),
+    [(LAND, 13.0), (LAND, 9.9), (LAND, None), (cv2.resize(LAND, (1024, 768)), 10.1)],
+    ids=["gap", "backwards", "photo", "new size"],
+)
+def test_a_break_in_the_sequence_resets(reuse, image, time_s):
+    subject = segmenter(reuse=reuse)
+    before, after = subject.segment(LAND, 10.0), subject.segment(image, time_s)
+    assert (after.active_fraction, after.reset_count) == (1, before.reset_count + 1)
+
+
+def test_a_picture_with_nothing_to_track_is_reused_only_while_it_stands_still():
+    plain = np.linspace(BLUE, (60, 90, 200), 384)[:, None].repeat(512, 1).astype(np.uint8)
+    assert [r.active_fraction for r in play(segmenter(), [plain, plain, plain // 2])] == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("colour", "noise", "text"),
+    [
+        ((0, 0, 0), 0, "REC 00:12"),
+        ((12, 12, 12), 5, ""),
+        ((255, 255, 255), 0, ""),
+        ((0, 135, 0), 0, ""),
+    ],
+)
+def test_a_blank_frame_is_unknown_and_not_dry(colour, noise, text):
+    image = np.random.default_rng(0).normal(colour, noise, LAND.shape).clip(0, 255).astype(np.uint8)
+    cv2.putText(image, text, (20, 40), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2)
+    _, blank, after = play(segmenter(), [LAND, image, LAND])
+    assert (blank.mask == UNKNOWN).all()
+    assert (after.mask == GRASS).all()
+
+
+def test_black_bars_are_unknown_and_small_shadows_are_not():
+    image = LAND.copy()
+    image[:48] = image[200:210, 200:260] = 0
+    unknown = segmenter().segment(image).mask == UNKNOWN
+    assert unknown[:48].all()
+    assert not unknown[50:].any()
+
+
+@pytest.mark.parametrize(
+    ("step", "resets"),
+    [
+        ([[1, 0, 4], [0, 1, 1], [0, 0, 1]], False),
+        ([[1.002, 0, 0], [0, 1.004, 0], [0, -4e-6, 1]], True),
+    ],
+    ids=["nadir", "oblique"],
+)
+def test_motion_stays_usable_over_a_long_flight(step, resets):
+    chain = MotionChain()
+    for _ in range(20_000):
+        before, count = chain.homography, chain.reset_count
+        chain.advance(np.array(step))
+        if chain.reset_count == count:
+            assert abs(chain.homography).max() <= 1e5
+            recovered = chain.homography @ np.linalg.inv(before)
+    assert np.allclose(recovered / recovered[2, 2], step)
+    assert (chain.reset_count > 0) == resets
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper"])
+def test_tau_changes_between_frames(reuse):
+    subject = segmenter(reuse=reuse)
+    play(subject, [LAND] * 2)
+    subject.adjust(tau=1.0)
+    assert [subject.segment(LAND, 0.1 + n / 30).active_fraction for n in range(3)] == [1, 1, 1]
+    with pytest.raises(InputError, match="tau must be from 0 to 1"):
+        subject.adjust(tau=1.5)
+    with pytest.raises(InputError, match="tile_px cannot change"):
+        subject.adjust(tile_px=32)
+
+
+@pytest.mark.parametrize("reuse", ["auto", "paper", "off"])
+@pytest.mark.parametrize("size", [(64, 64), (65, 67), (333, 1001), (8192, 64), (7680, 4320)])
+def test_any_size_works(reuse, size):
+    image = ground(*size)
+    image[:, : size[0] // 2] = BLUE
+    for result in play(segmenter(reuse=reuse), [image] * 2):
+        assert result.mask.shape == size[::-1]
+        assert iou(result.mask == WATER, is_blue(image)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("image", "time_s", "cause"),
+    [
+        (np.zeros((63, 100, 3), np.uint8), 0, "at least 64"),
+        (np.zeros((64, 8193, 3), np.uint8), 0, "at most 8192"),
+        (np.zeros((100, 100), np.uint8), 0, "convert it to RGB"),
+        (np.zeros((100, 100, 3)), 0, "uint8"),
+        (LAND, float("nan"), "give seconds"),
+    ],
+)
+def test_bad_frames_are_refused(image, time_s, cause):
+    with pytest.raises(InputError, match=cause):
+        segmenter().segment(image, time_s)

@@ -1,0 +1,151 @@
+"""What ships, and what the docs say."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import cv2
+import pytest
+
+from autopilots import write_srt
+from floodscout import load_task
+from floodscout_core.masks.classes import FLOODNET
+from maps import TOWN, write_osm
+from masks import street
+from scenes import ROOT, read_results, write_video
+
+
+def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(flight, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    leave = shutil.ignore_patterns(
+        ".*", "build", "install", "log", "*.egg-info", "floodscout-demo*"
+    )
+    shutil.copytree(ROOT, source, ignore=leave)
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
+    )
+    shutil.rmtree(source)
+    modules = {path.relative_to(site) for path in site.glob("*/**/*.py")}
+    assert modules == {
+        path.relative_to(package)
+        for package in ROOT.glob("src/*")
+        for path in package.glob("*/**/*.py")
+    }
+    subprocess.run(
+        [*pip, "install", "--target", site, "numpy>=2", "numba", "opencv-python-headless", "scipy"],
+        check=True,
+    )
+    video = write_video(tmp_path / "a.mp4", (flight.render(index)[0] for index in range(60, 110)))
+
+    def floodscout(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        subprocess.run(
+            [site / "bin/floodscout", *arguments], cwd=tmp_path, env=environment, check=True
+        )
+
+    floodscout("run", video, "--out", "out", "--task", "vqa-learned")
+    floodscout("ask", "out/task_masks/000049.png", "Is the area flooded?")
+    floodscout("ask", "out/masks/000049.png", "How many buildings are there?")
+    summary = read_results(tmp_path / "out")[0]
+    assert summary["mean_water_fraction"] > 0.2
+    assert summary["mean_active_fraction"] < 0.5
+    floodscout("pack", "out", "--out", "masks.fslink")
+    floodscout("unpack", "masks.fslink", "--out", "back")
+    last = cv2.imread(str(tmp_path / "back/000049.png"), cv2.IMREAD_UNCHANGED)
+    assert (last == read_results(tmp_path / "out")[2][49]).all()
+    write_srt(tmp_path / "a.srt", [0, 1, 2])
+    floodscout(
+        "map", video, "--out", "map", "--roads", write_osm(tmp_path / "a.osm", TOWN, home=(47, 8))
+    )
+    assert json.loads((tmp_path / "map/summary.json").read_text())["roads"]["cut"]
+    assert (site / "floodscout_ground/page/static/page.js").exists()
+
+
+def test_it_runs_where_compiled_code_cannot_be_saved(flight, tmp_path):
+    """This leaves Numba no folder, as a read-only installation without a home does."""
+    environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    video = write_video(tmp_path / "a.mp4", [flight.render(index)[0] for index in range(3)])
+    for arguments in (["run", video, "--out", "out"], ["pack", "out", "--out", "masks.fslink"]):
+        subprocess.run(["floodscout", *arguments], cwd=tmp_path, env=environment, check=True)
+    assert len(read_results(tmp_path / "out")[2]) == 3
+    assert (tmp_path / "masks.fslink").stat().st_size > 100
+
+
+def test_the_reference_pages_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/reference_pages.py", tmp_path], check=True)
+    made = list(tmp_path.glob("*/*"))
+    assert len(made) == 4
+    for path in made:
+        assert (ROOT / path.relative_to(tmp_path)).read_text() == path.read_text()
+
+
+def test_the_onboard_recipe_leaves_the_systems_packages_in_use(tmp_path):
+    """Ubuntu 22.04's NumPy and NVIDIA's torch, which pip left to itself replaces."""
+    system = {"numpy": "1.21.5", "torch": "2.5.0a0+872d972e41.nv24.8", "torchvision": "0.20.0a0"}
+    if sys.version_info >= (3, 12):
+        system["numpy"] = "1.26.4"
+    for name, version in system.items():
+        (facts := tmp_path / f"system/{name}-{version}.dist-info").mkdir(parents=True)
+        (facts / "METADATA").write_text(
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        )
+    report = tmp_path / "report.json"
+    environment = {"PYTHONPATH": tmp_path / "system", "PIP_DRY_RUN": "1", "PIP_REPORT": report}
+    recipe = ROOT / "scripts/install-onboard"
+    subprocess.run([recipe, tmp_path / "venv"], env=os.environ | environment, check=True)
+    chosen = (each["metadata"] for each in json.loads(report.read_text())["install"])
+    added = {each["name"].lower(): each["version"] for each in chosen}
+    assert {"numba", "timm", "rosbags"} <= added.keys() and added["numba"] != "0.58.0"
+    assert not [name for name in added if re.match("numpy|torch|opencv|nvidia", name)]
+
+
+def test_a_workspace_gets_the_same_requirements_as_pip():
+    pip, workspace = (
+        set(re.findall(r"^\w.*", (ROOT / name).read_text(), re.MULTILINE))
+        for name in ("requirements/base.txt", "requirements.txt")
+    )
+    assert {re.split("[<>]", line)[0] for line in pip ^ workspace} == {
+        "numpy",
+        "opencv-python-headless",
+        "pyproj",  # these two come from rosdep
+        "rasterio",
+    }
+
+
+def test_the_documented_python_runs(flight, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "flight.mp4", [flight.render(index)[0] for index in range(3)])
+    for code in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
+    ):
+        exec(code, {})
+    assert len(read_results(tmp_path / "results")[2]) == 3
+    printed = capsys.readouterr().out
+    assert re.search(r"0\.08 s: \d+% water", printed)
+    assert "sent ids [  7 255], label 1" in printed
+
+
+def test_the_documented_class_filter_loads(tmp_path):
+    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/tasks.md").read_text(), re.DOTALL)
+    (tmp_path / "mine.yaml").write_text(text)
+    task = load_task(tmp_path / "mine.yaml").apply(street(), FLOODNET).task
+    assert (task.name, task.preserves) == ("rescue", (1, 3, 4, 5, 6, 7))
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_colcon_tests_each_package_with_pytest():
+    """It would otherwise run unittest, which fails from Python 3.12 where it finds no tests."""
+    declared = ['"test": ["pytest"]' in path.read_text() for path in ROOT.glob("src/*/setup.py")]
+    assert declared == [True] * 8

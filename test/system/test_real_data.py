@@ -1,0 +1,125 @@
+"""The shipped model, the default reuse and the link, on real photos and clips."""
+
+import itertools
+import re
+
+import cv2
+import numpy as np
+import pytest
+
+from floodscout import Segmenter, open_footage
+from floodscout.cli import main
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_lab.bench.link.suite import true_masks
+from floodscout_lab.bench.link.updates import compare_upkeep, water_masks
+from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos, open_datasets
+from floodscout_lab.scoring.evaluation import evaluate
+from floodscout_lab.scoring.scores import Scorer
+from floodscout_lab.training.recipe import Recipe
+from masks import read_folder, write_folder
+from scenes import ROOT
+from ttr_segmentation.working_image import shrink, working_size
+
+
+def test_the_script_has_the_shipped_models_recipe(default_model):
+    facts, script = dict(default_model.training), (ROOT / "scripts/train-default").read_text()
+    assert facts["steps_done"] == facts["steps"] + facts["settling_steps"]
+    changed = {name for name, spec in Recipe.options().items() if facts[name] != spec.default}
+    for name in changed - {"start_from"}:
+        assert f"--{name.replace('_', '-')} {facts[name]}".removesuffix(" True") in script
+
+
+@pytest.fixture(scope="module")
+def scores(shared_data, default_model):
+    rows = evaluate(Segmenter(model=default_model), open_datasets(shared_data), "test")
+    return {(row["dataset"], row["score"]): row["value"] for row in rows}
+
+
+HEADLINES = [(OBLIQUE, "water IoU"), (NADIR, "water IoU"), (NADIR, "nine-class mIoU")]
+
+
+def test_the_model_card_gives_the_shipped_models_scores(scores):
+    card = (ROOT / "docs/model.md").read_text()
+    stated = re.findall(r"^\| (?:Oblique|FloodNet), .*? \| ([\d.]+) \(", card, re.MULTILINE)
+    assert list(map(float, stated)) == pytest.approx([scores[key] for key in HEADLINES], abs=0.01)
+
+
+NOT_REACHED = pytest.mark.xfail(strict=True, reason="not reached: see docs/model.md")
+
+
+@pytest.mark.parametrize(
+    ("dataset", "score", "target"),
+    [
+        (OBLIQUE, "water IoU", 0.84),
+        (NADIR, "nine-class mIoU", 0.60),
+        pytest.param(NADIR, "water IoU", 0.80, marks=NOT_REACHED),
+    ],
+)
+def test_accuracy_targets(scores, dataset, score, target):
+    assert scores[dataset, score] >= target
+
+
+def play(clip, model):
+    segmenter = Segmenter(model=model)
+    return ((f.time_s, segmenter.segment(f.image, f.time_s)) for f in open_footage(clip))
+
+
+def test_a_dry_city_is_not_called_water(shared_data, default_model):
+    results = play(shared_data / "video/dry_city_nadir_hover.mp4", default_model)
+    masks = np.array([result.mask[::4, ::4] for _, result in results])
+    assert FLOODNET.is_water(masks).mean() <= 0.005 and (masks == UNKNOWN).mean() <= 0.05
+
+
+def test_the_sky_is_not_called_water(shared_data, default_model):
+    results = play(shared_data / "video/river_mouth_oblique_forward.mp4", default_model)
+    sky, ground = np.split([result.mask[::4, ::4] for _, result in results], [65], axis=1)
+    assert FLOODNET.is_water(sky).mean() <= 0.01 and (ground == UNKNOWN).mean() <= 0.05
+
+
+@pytest.mark.parametrize(
+    "clip",
+    [
+        "coast_kohlipe_forward",
+        "coast_kohlipe_orbit",
+        "flood_china_dam_mist",
+        pytest.param("flood_china_fields", marks=NOT_REACHED),
+        "flood_china_plain",
+        "flood_news_cuts",
+        "river_mouth_oblique_forward",
+        "river_navizence_nadir_hover",
+    ],
+)
+def test_the_model_agrees_with_itself_13_pixels_along(shared_data, default_model, clip):
+    segmenter, scorer = Segmenter(model=default_model), Scorer(FLOODNET)
+    confusion = 0
+    for frame in itertools.islice(open_footage(shared_data / f"video/{clip}.mp4"), 0, None, 10):
+        size = working_size(*size_of(frame.image), default_model.working_pixels)
+        image = shrink(frame.image, size)
+        moved = cv2.copyMakeBorder(image[:, 13:], 0, 0, 0, 13, cv2.BORDER_REFLECT)
+        first, second = (segmenter.segment(each).mask for each in (image, moved))
+        confusion += scorer.confusion(first[:, 13:].copy(), second[:, :-13].copy())
+    assert scorer.water_land_miou(confusion) >= 0.95
+
+
+def test_the_cuts_of_a_news_clip_reset_reuse(shared_data, default_model):
+    starts = {}
+    for time_s, result in play(shared_data / "video/flood_news_cuts.mp4", default_model):
+        starts.setdefault(result.reset_count, time_s)
+    assert list(starts.values()) == pytest.approx([0, 1.94, 4.97, 8.01, 11.41], abs=0.02)
+
+
+def test_true_masks_pack_losslessly_into_1250_bytes(shared_data, tmp_path):
+    masks = true_masks(labelled_photos(shared_data, NADIR, "test"))
+    folder = write_folder(tmp_path / "masks", {f"{n:02d}": mask for n, mask in enumerate(masks)})
+    assert main(["pack", str(folder), "--out", str(tmp_path / "packed")]) == 0
+    assert main(["unpack", str(tmp_path / "packed"), "--out", str(tmp_path / "back")]) == 0
+    assert np.array_equal(list(read_folder(tmp_path / "back").values()), masks)
+    assert (tmp_path / "packed").stat().st_size <= 1250 * len(masks)
+
+
+def test_keeping_water_masks_on_the_ground_costs_15_percent(shared_data, default_model):
+    segmenter, paths = Segmenter(model=default_model), sorted(shared_data.glob("video/*.mp4"))
+    *_, total = compare_upkeep((p.stem, water_masks(segmenter, open_footage(p))) for p in paths)
+    assert total["water_iou"] >= 0.95 and total["water_shown_dry_px"] == 0
+    assert total["bytes"] <= 0.15 * total["best_rival_bytes"]
