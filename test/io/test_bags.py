@@ -21,7 +21,7 @@ from floodscout_io.recordings.bags.types import OWN_DEFINITIONS, known_types
 from floodscout_io.recordings.bags.writer import BagWriter
 from floodscout_io.recordings.replay.playback import Playback
 from floodscout_io.recordings.replay.settings import PlayerSettings
-from floodscout_io.recordings.replay.sources import open_reel
+from floodscout_io.recordings.replay.sources import open_source
 from scenes import ROOT, ground, read_results, write_video
 
 IMAGE, COMPRESSED = topics.IMAGE.type, topics.COMPRESSED_IMAGE.type
@@ -200,7 +200,7 @@ def playback_of(tmp_path, **options):
     ]
     bag = write_bag(tmp_path / "a", messages + autopilots.recorded(autopilots.px4, [0, 1, 2, 3]))
     settings = PlayerSettings(input=str(bag), **options)
-    return Playback(open_reel(settings), settings)
+    return Playback(open_source(settings), settings)
 
 
 def test_a_replay_keeps_its_pace_and_loops(tmp_path):

@@ -21,8 +21,8 @@ from floodscout_io.autopilots.settings import AutopilotSettings
 from floodscout_io.recordings.bags.reader import Bag
 from floodscout_io.telemetry.bag import read_bag_track
 from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
-from link_sim.follower import Follower
-from link_sim.geodesy import Place
+from link_sim.follower import LocalFrame
+from link_sim.geodesy import GeodeticPoint
 
 TIMES = [step / 5 for step in range(16)]
 ANGLE = st.floats(-180, 180)
@@ -192,11 +192,11 @@ def test_a_mask_waits_for_the_pose_after_it_and_takes_gps_time():
 
 
 def test_the_simulator_places_any_pose():
-    follower, first = Follower(None, altitude_m=100), at(45, 7, altitude_m=560, above_home_m=60)
+    follower, first = LocalFrame(None, altitude_m=100), at(45, 7, altitude_m=560, above_home_m=60)
     assert follower.position(first) == pytest.approx((0, 0, 60), abs=1e-3)
     relative = replace(first, latitude_deg=45.001, altitude_m=None, above_home_m=80)
     assert follower.position(relative) == pytest.approx((0, 111.13, 80), abs=0.05)
-    given_origin = Follower(Place(45, 7, 400), altitude_m=100)
+    given_origin = LocalFrame(GeodeticPoint(45, 7, 400), altitude_m=100)
     assert given_origin.position(first) == pytest.approx((0, 0, 160), abs=1e-3)
     assert given_origin.position(at(45, 7, datum=Datum.HOME))[2] == pytest.approx(100)
 

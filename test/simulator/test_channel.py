@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from floodscout.cli import main
 from floodscout_core.errors import InputError
 from link_sim.channel import Channel
-from link_sim.geodesy import Place
+from link_sim.geodesy import GeodeticPoint
 from link_sim.settings import LinkSettings
-from link_sim.simulated_channel import Path
+from link_sim.simulated_channel import SimulatedChannel
 
 # Tables III and IV: kilobytes, and milliseconds at 100, 150, 200 and 250 m.
 PAPER = {
@@ -93,7 +93,9 @@ def test_it_prints_and_plots_without_torch(tmp_path):
 
 
 def test_packets_wait_their_turn_and_then_travel():
-    path = Path(LinkSettings(max_rate_bit_s=8000, east_m=2_995_424.58, north_m=0, power_w=1e4))
+    path = SimulatedChannel(
+        LinkSettings(max_rate_bit_s=8000, east_m=2_995_424.58, north_m=0, power_w=1e4)
+    )
     path.offer("a", 500, 10.0)
     path.offer("b", 250, 10.1)
     arrivals = {time_s: path.arrivals(time_s) for time_s in (10.509, 10.511, 10.759, 10.761)}
@@ -102,7 +104,7 @@ def test_packets_wait_their_turn_and_then_travel():
 
 
 def test_the_rate_follows_the_drone():
-    path = Path(LinkSettings())
+    path = SimulatedChannel(LinkSettings())
     path.drone = (-2500, 100, 20)
     path.offer("near", 14441, 0.0)
     assert path.arrivals(1.0) == ["near"]
@@ -110,7 +112,7 @@ def test_the_rate_follows_the_drone():
 
 
 def test_the_queue_and_the_packet_size_are_bounded():
-    path = Path(LinkSettings(preset="meshtastic", queue_s=3))
+    path = SimulatedChannel(LinkSettings(preset="meshtastic", queue_s=3))
     path.offer("large", 234, 0.0)
     for index in range(100):
         path.offer(index, 128, 0.0)
@@ -119,7 +121,7 @@ def test_the_queue_and_the_packet_size_are_bounded():
 
 
 def fates(count=40_000, **options):
-    path = Path(LinkSettings(**options))
+    path = SimulatedChannel(LinkSettings(**options))
     for index in range(count):
         path.offer(index, 100, index / 100)
     arrived = set(path.arrivals(count))
@@ -161,7 +163,7 @@ def test_outages_and_origins_parse_or_are_refused(text):
 
 @pytest.mark.parametrize("start_s", [0.0, 1.8e9])
 def test_a_looping_clock_starts_the_outages_over(start_s):
-    path = Path(LinkSettings(outages="1-2"))
+    path = SimulatedChannel(LinkSettings(outages="1-2"))
     path.arrivals(0.0)  # before the first message on /clock
     for _ in range(2):
         for time_s in (0.0, 1.5, 2.5):
@@ -170,8 +172,10 @@ def test_a_looping_clock_starts_the_outages_over(start_s):
 
 
 def test_places_become_metres():
-    origin = Place(45.0, 179.9999, 100.0)
-    assert Place(45.001, 179.9999, 150).seen_from(origin) == pytest.approx(
+    origin = GeodeticPoint(45.0, 179.9999, 100.0)
+    assert GeodeticPoint(45.001, 179.9999, 150).seen_from(origin) == pytest.approx(
         (0, 111.13, 50), abs=0.01
     )
-    assert Place(45, -179.9991, 100).seen_from(origin) == pytest.approx((78.85, 0, 0), abs=0.01)
+    assert GeodeticPoint(45, -179.9991, 100).seen_from(origin) == pytest.approx(
+        (78.85, 0, 0), abs=0.01
+    )

@@ -32,7 +32,7 @@ RADIOS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Budget:
+class LinkBudget:
     distance_m: float
     snr_db: float
     rate_bit_s: float
@@ -70,14 +70,14 @@ class Channel(Settings):
     station_north_m: float = option(0.0, "The same.", bounds=_REACH_M, live=True)
     station_altitude_m: float = option(20.0, "The same.", bounds=(-1e4, 1e5), live=True)
 
-    def budget(self, drone: Position | None = None) -> Budget:
+    def budget(self, drone: Position | None = None) -> LinkBudget:
         station = self.station_east_m, self.station_north_m, self.station_altitude_m
         drone = drone or (self.east_m, self.north_m, self.altitude_m)
         distance_m = max(math.dist(drone, station), REFERENCE_DISTANCE_M)
         noise_w = self.bandwidth_hz * 10 ** ((self.noise_dbm_hz - 30) / 10)
         snr = self.power_w * 10 ** (self.gain_db / 10) / noise_w / distance_m**2
         capacity_bit_s = self.bandwidth_hz * math.log1p(snr) / math.log(2)
-        return Budget(
+        return LinkBudget(
             distance_m=distance_m,
             snr_db=10 * math.log10(snr),
             rate_bit_s=min(capacity_bit_s, self.max_rate_bit_s or RADIOS[self.preset].rate_bit_s),

@@ -10,7 +10,7 @@ _RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3
 
 
 @dataclass(frozen=True)
-class Place:
+class GeodeticPoint:
     latitude_deg: float
     longitude_deg: float
     altitude_m: float
@@ -20,7 +20,7 @@ class Place:
         if not (is_on_earth and abs(self.altitude_m) <= 1e5):
             raise InputError("a position is not on Earth, or lacks an altitude: check its source")
 
-    def seen_from(self, origin: "Place") -> Position:
+    def seen_from(self, origin: "GeodeticPoint") -> Position:
         (out, up), (origin_out, origin_up) = self._in_meridian(), origin._in_meridian()
         turn = math.radians(self.longitude_deg - origin.longitude_deg)
         outward, upward = out * math.cos(turn) - origin_out, up - origin_up

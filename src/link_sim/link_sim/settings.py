@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from floodscout_core.errors import InputError
 from floodscout_core.runtime.schema import option
 from link_sim.channel import Channel
-from link_sim.geodesy import Place
+from link_sim.geodesy import GeodeticPoint
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _SPAN = re.compile(rf"\s*({_NUMBER})\s*s?\s*(?:[-\u2013]|to)\s*({_NUMBER})\s*s?\s*(?:[,;]|$)")
@@ -38,7 +38,7 @@ class LinkSettings(Channel):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.outage_spans()
-        self.origin_place()
+        self.origin_point()
 
     def outage_spans(self) -> list[tuple[float, float]]:
         spans, place, text = [], 0, self.outages.strip()
@@ -53,12 +53,12 @@ class LinkSettings(Channel):
             place = found.end()
         return spans
 
-    def origin_place(self) -> Place | None:
+    def origin_point(self) -> GeodeticPoint | None:
         if not self.origin.strip():
             return None
         try:
             latitude, longitude, altitude = map(float, re.split(r"[\s,;]+", self.origin.strip()))
-            return Place(latitude, longitude, altitude)
+            return GeodeticPoint(latitude, longitude, altitude)
         except ValueError as error:
             raise InputError(
                 f"origin is {self.origin!r}: give degrees and metres, as in 47.3977, 8.5456, 488"

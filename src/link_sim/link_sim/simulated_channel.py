@@ -31,7 +31,7 @@ class _Packet(NamedTuple):
     offered_s: float
 
 
-class Path(Generic[T]):
+class SimulatedChannel(Generic[T]):
     """Time is passed in. If it runs backwards, as in a looping bag, the simulation starts over."""
 
     def __init__(self, settings: LinkSettings, *, direction: str = "down") -> None:

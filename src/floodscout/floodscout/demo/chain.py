@@ -20,7 +20,7 @@ from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.mavlink import FRAMING_BYTES
 from link_sim.settings import LinkSettings
-from link_sim.simulated_channel import Path
+from link_sim.simulated_channel import SimulatedChannel
 from semantic_extractor.tasks.filters import Filter
 
 BYTES_S, LOSS = 800, 0.1
@@ -30,7 +30,12 @@ _LONGEST_DRAIN_S = 30.0
 class _RadioEnd:
     overhead_bytes, max_packet_bytes = FRAMING_BYTES, 249
 
-    def __init__(self, out: Path[bytes], back: Path[bytes], clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        out: SimulatedChannel[bytes],
+        back: SimulatedChannel[bytes],
+        clock: Callable[[], float],
+    ) -> None:
         self._out, self._back, self._clock = out, back, clock
 
     def send(self, packet: bytes, to: Any = None) -> None:
@@ -58,7 +63,7 @@ class Chain:
     ) -> None:
         self._task, self._start_s, self._watch, self.now_s = task, start_s, watch, 0.0
         link = LinkSettings(max_rate_bit_s=8 * BYTES_S, loss=LOSS, seed=seed)
-        down, up = Path[bytes](link), Path[bytes](link, direction="up")
+        down, up = SimulatedChannel[bytes](link), SimulatedChannel[bytes](link, direction="up")
         with contextlib.ExitStack() as stack:
             self._station = Station(station, _RadioEnd(up, down, lambda: self.now_s))
             stack.callback(self._station.close)

@@ -13,7 +13,7 @@ from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Image, check_size
 from floodscout_core.runtime.health import Health, Level
 from floodscout_io.cameras.settings import StreamSettings
-from floodscout_io.recordings.video_decoder import ANY_TAGS, MAX_PIXELS, Decoder
+from floodscout_io.recordings.video_decoder import ANY_TAGS, MAX_PIXELS, VideoDecoder
 
 _TIMEOUT_S, _RETRY_S, _SILENCE_S, _FAULT_SHOWS_S = 3.0, 0.5, 3.0, 5.0
 _MOST_BEHIND_S = 2.0
@@ -97,7 +97,7 @@ class Stream:
                 return "it has no video that can be decoded: set the camera to H.264 or H.265"
             self.connections += 1
             stream = container.streams.video[0]
-            decoder = Decoder(container, stream)
+            decoder = VideoDecoder(container, stream)
             decoder.is_broken = True  # what comes before the first keyframe rests on nothing
             offset_s, last_s = math.inf, -math.inf
             for picture in decoder:

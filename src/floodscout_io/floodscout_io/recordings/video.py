@@ -11,7 +11,7 @@ from av.video.stream import VideoStream
 
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Frame, Image, check_size, is_due
-from floodscout_io.recordings.video_decoder import ANY_TAGS, MAX_PIXELS, Decoder, find_shortcut
+from floodscout_io.recordings.video_decoder import ANY_TAGS, MAX_PIXELS, VideoDecoder, find_shortcut
 
 # FFmpeg would draw a text file as a picture, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "sdp"})
@@ -41,7 +41,7 @@ class Video:
         index, time_s, good_until_s = 0, 0.0, 0.0
         with self._open() as container:
             stream = self._stream(container)
-            decoder = Decoder(container, stream)
+            decoder = VideoDecoder(container, stream)
             for picture, time_s, upright in self._timed(decoder, stream):
                 if is_due(taken_s, time_s, every_s):
                     yield Frame(image=upright(picture), time_s=time_s, name=f"{index:06d}")
@@ -75,7 +75,7 @@ class Video:
             shortcut = find_shortcut(container, self._stream(container), numbers)
         with self._open() as container:
             stream = self._stream(container)
-            decoder = Decoder(container, stream, skipped=shortcut.skipped if shortcut else ())
+            decoder = VideoDecoder(container, stream, skipped=shortcut.skipped if shortcut else ())
             for index, (picture, time_s, upright) in enumerate(self._timed(decoder, stream)):
                 if decoder.has_resumed and not shortcut:
                     raise InputError(
@@ -89,7 +89,7 @@ class Video:
                     return
 
     def _timed(
-        self, decoder: Decoder, stream: VideoStream
+        self, decoder: VideoDecoder, stream: VideoStream
     ) -> Iterator[tuple[av.VideoFrame, float, "_Orientation"]]:
         first_pts = None
         for index, picture in enumerate(decoder):

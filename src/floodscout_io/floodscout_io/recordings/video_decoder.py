@@ -18,7 +18,7 @@ ANY_TAGS: dict[str, Any] = (
 )
 
 
-class Decoder:
+class VideoDecoder:
     """Skips from damage to the next keyframe.
 
     A codec paints over what is missing with older pixels, and the frames that follow inherit

@@ -11,7 +11,7 @@ from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.health import Health, Level
 from floodscout_io.recordings.replay.playback import Playback
 from floodscout_io.recordings.replay.settings import PlaybackSettings, PlayerSettings
-from floodscout_io.recordings.replay.sources import MessageSource, open_reel
+from floodscout_io.recordings.replay.sources import MessageSource, open_source
 
 S = TypeVar("S", bound=PlaybackSettings)
 
@@ -22,19 +22,19 @@ _SLOW_S, _AGAIN_S, _MOST_REPEATS = 3.0, 30.0, 2
 _ANSWERS = {"segmentation": topics.MOTION, "extractor": topics.TASK_MASK}
 
 
-class ReelNode(FloodscoutNode[S]):
-    """Subclasses fill in `open_reel`."""
+class SourcePlayerNode(FloodscoutNode[S]):
+    """Subclasses fill in `open_source`."""
 
     def __init__(self, schema: type[S]) -> None:
         super().__init__("player", schema)
 
-    def open_reel(self) -> MessageSource:
+    def open_source(self) -> MessageSource:
         raise NotImplementedError
 
     def load(self) -> None:
-        self._reel = self.open_reel()
-        self._playback = Playback(self._reel, self.settings)
-        self.advertise(topics.CLOCK, *self._reel.topics)
+        self._source = self.open_source()
+        self._playback = Playback(self._source, self.settings)
+        self.advertise(topics.CLOCK, *self._source.topics)
 
     def start(self) -> None:
         self._told: set[str] = set()
@@ -46,7 +46,7 @@ class ReelNode(FloodscoutNode[S]):
             self.listen(answer, self._take_answer)
         self.every(_LOOK_EVERY_S, self._look, self.steady_clock)
         self.every(_STEP_S, self._step, self.steady_clock)
-        self.get_logger().info(f"playing on {self.resolve_topic_name(self._reel.topics[0].name)}")
+        self.get_logger().info(f"playing on {self.resolve_topic_name(self._source.topics[0].name)}")
 
     def health(self) -> Health:
         playback, settings = self._playback, self.settings
@@ -55,7 +55,7 @@ class ReelNode(FloodscoutNode[S]):
         if is_slow or not self._is_playing:
             whom = "a subscriber" if settings.lockstep == "off" else f"the {settings.lockstep} node"
             return Health(Level.WARN, f"waiting for {whom}", values)
-        if problems := self._reel.problems:
+        if problems := self._source.problems:
             return Health(Level.WARN, problems[0], values)
         return Health(Level.OK, "paused" if settings.paused else "playing", values)
 
@@ -81,7 +81,7 @@ class ReelNode(FloodscoutNode[S]):
 
     def _ready_peers(self) -> frozenset[bytes] | None:
         """The subscriptions that a frame must pass through. None while one is missing."""
-        image, lockstep = self._reel.topics[0], self.settings.lockstep
+        image, lockstep = self._source.topics[0], self.settings.lockstep
         if not self.is_wanted(image):
             return None
         if lockstep == "off":
@@ -110,7 +110,7 @@ class ReelNode(FloodscoutNode[S]):
         now_s, playback = time.monotonic(), self._playback
         try:
             for event in playback.step(now_s) if self._is_playing else ():
-                if event.topic == self._reel.topics[0]:
+                if event.topic == self._source.topics[0]:
                     self._tick(now_s)
                     self._sent_s, self._repeats = now_s, 0
                 self.publish(event.topic, event.fields)
@@ -129,15 +129,15 @@ class ReelNode(FloodscoutNode[S]):
 
     def _tell_problems(self) -> None:
         """Each once, though its count may grow."""
-        for problem in self._reel.problems:
+        for problem in self._source.problems:
             if (kind := "".join(c for c in problem if not c.isdigit())) not in self._told:
                 self._told.add(kind)
                 self.get_logger().warning(problem)
 
 
-class PlayerNode(ReelNode[PlayerSettings]):
+class PlayerNode(SourcePlayerNode[PlayerSettings]):
     def __init__(self) -> None:
         super().__init__(PlayerSettings)
 
-    def open_reel(self) -> MessageSource:
-        return open_reel(self.settings)
+    def open_source(self) -> MessageSource:
+        return open_source(self.settings)

@@ -11,7 +11,7 @@ from pathlib import Path
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose, is_a_place
 from floodscout_core.images.frame import is_due
-from floodscout_io.telemetry.track import Point, Track
+from floodscout_io.telemetry.track import Track, TrackPoint
 
 MAX_BYTES = 256 * 10**6
 _MAX_CUE_CHARACTERS = 2000
@@ -153,9 +153,9 @@ def _could_be_radians(place: tuple[float, float]) -> bool:
     return abs(place[0]) <= math.pi / 2 and abs(place[1]) <= math.pi
 
 
-def _point(time_s: float, text: str, place: tuple[float, float] | None) -> Point:
+def _point(time_s: float, text: str, place: tuple[float, float] | None) -> TrackPoint:
     if not place:
-        return Point(time_s=time_s, pose=None)
+        return TrackPoint(time_s=time_s, pose=None)
     written = dict(_LABELLED.findall(text))
     values = {name: float(number) for name, number in written.items()}
     heights = [values[name] for name in ("rel_alt", "barometer", "hb") if name in values]
@@ -179,8 +179,8 @@ def _point(time_s: float, text: str, place: tuple[float, float] | None) -> Point
             angles=_angles(text, values),
         )
     except InputError:
-        return Point(time_s=time_s, pose=None)
-    return Point(time_s=time_s, pose=pose, extras=extras)
+        return TrackPoint(time_s=time_s, pose=None)
+    return TrackPoint(time_s=time_s, pose=pose, extras=extras)
 
 
 def _angles(text: str, values: dict[str, float]) -> CameraAngles | None:

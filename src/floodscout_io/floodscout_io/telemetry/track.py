@@ -9,7 +9,7 @@ from floodscout_core.geometry.pose import PoseSample
 
 
 @dataclass(frozen=True, kw_only=True)
-class Point(PoseSample):
+class TrackPoint(PoseSample):
     extras: dict[str, str | float] = field(default_factory=dict)
     """What else the file says of that moment, by column."""
 
@@ -57,7 +57,7 @@ def _row(point: PoseSample) -> dict[str, str | float]:
         "camera_pitch_deg": _cell(angles.pitch_deg if angles else None, 2),
         "camera_roll_deg": _cell(angles.roll_deg if angles else None, 2),
         "utc": utc.isoformat(timespec="milliseconds").replace("+00:00", "Z") if utc else "",
-        **(point.extras if isinstance(point, Point) else {}),
+        **(point.extras if isinstance(point, TrackPoint) else {}),
     }
 
 

@@ -14,10 +14,10 @@ from floodscout_core.messages.topics import Topic
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.health import Health, Level
 from link_sim.channel import Position
-from link_sim.follower import Follower
+from link_sim.follower import LocalFrame
 from link_sim.ros.relay import Relay
 from link_sim.settings import LinkSettings
-from link_sim.simulated_channel import Path
+from link_sim.simulated_channel import SimulatedChannel
 
 _STEP_S, _LOOK_EVERY_S, _REPORT_EVERY_S = 0.005, 0.2, 1.0
 _FARTHEST_M = 1e8
@@ -32,10 +32,10 @@ class LinkNode(FloodscoutNode[LinkSettings]):
 
     def start(self) -> None:
         settings, self._link_clock = self.settings, self.running_clock()
-        self._follower = Follower(settings.origin_place(), altitude_m=settings.altitude_m)
+        self._local_frame = LocalFrame(settings.origin_point(), altitude_m=settings.altitude_m)
         self._rejected = self._refused = 0
-        self._down = Path[tuple[Any, Any]](settings)
-        self._up = Path[tuple[Any, Any]](settings, direction="up")
+        self._down = SimulatedChannel[tuple[Any, Any]](settings)
+        self._up = SimulatedChannel[tuple[Any, Any]](settings, direction="up")
         offer = partial(self._offer, self._down)
         self._relays = [Relay(self, topic, offer) for topic in settings.relayed_topics()]
         self.listen(topics.LINK_TX, partial(self._take_packet, self._down, topics.LINK_RX))
@@ -60,15 +60,19 @@ class LinkNode(FloodscoutNode[LinkSettings]):
     def _now_s(self) -> float:
         return float(self._link_clock.now().nanoseconds * 1e-9)
 
-    def _take_packet(self, path: Path[tuple[Any, Any]], output: Topic, packet: Any) -> None:
-        self._offer(path, output, packet, len(packet.data))
+    def _take_packet(
+        self, channel: SimulatedChannel[tuple[Any, Any]], output: Topic, packet: Any
+    ) -> None:
+        self._offer(channel, output, packet, len(packet.data))
 
-    def _offer(self, path: Path[tuple[Any, Any]], output: Topic, message: Any, size: int) -> None:
-        path.offer((output, message), size, self._now_s())
+    def _offer(
+        self, channel: SimulatedChannel[tuple[Any, Any]], output: Topic, message: Any, size: int
+    ) -> None:
+        channel.offer((output, message), size, self._now_s())
 
     def _deliver(self) -> None:
-        for path in (self._down, self._up):
-            for output, message in path.arrivals(self._now_s()):
+        for channel in (self._down, self._up):
+            for output, message in channel.arrivals(self._now_s()):
                 self.publish(output, message)
 
     def _look(self) -> None:
@@ -88,20 +92,20 @@ class LinkNode(FloodscoutNode[LinkSettings]):
 
     def _from_fix(self, fix: Any) -> Position | None:
         pose = None if self.is_published(topics.POSE) else pose_from_fix(fix)
-        return self._follower.position(pose) if pose else None
+        return self._local_frame.position(pose) if pose else None
 
     def _from_camera(self, message: Any) -> Position | None:
         pose = sample_from_message(message).pose
-        return self._follower.position(pose) if pose else None
+        return self._local_frame.position(pose) if pose else None
 
     def _report(self) -> None:
-        path, now_s = self._down, self._now_s()
+        channel, now_s = self._down, self._now_s()
         report = LinkStats(
-            **asdict(path.settings.budget(path.drone)),
-            **asdict(path.counts),
-            is_out=path.is_out(now_s, now_s),
-            latency_ms=1000 * path.latency_s,
-            queued_bytes=path.queued_bytes,
+            **asdict(channel.settings.budget(channel.drone)),
+            **asdict(channel.counts),
+            is_out=channel.is_out(now_s, now_s),
+            latency_ms=1000 * channel.latency_s,
+            queued_bytes=channel.queued_bytes,
         )
         report.header.stamp = self.get_clock().now().to_msg()
         self.publish(topics.LINK_STATS, report)

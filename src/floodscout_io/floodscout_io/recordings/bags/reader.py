@@ -11,7 +11,7 @@ import yaml
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from floodscout_core.errors import MALFORMED, InputError
-from floodscout_io.recordings.bags.salvage import MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, Channel
+from floodscout_io.recordings.bags.salvage import MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC, BagChannel
 from floodscout_io.recordings.bags.storage import Storage, head_of
 from floodscout_io.recordings.bags.types import known_types
 from floodscout_io.recordings.photos import in_natural_order
@@ -59,14 +59,14 @@ class Bag:
         self.path = path = path.parent if path.name == METADATA else path
         files, promised = _contents(path) if path.is_dir() else ([path], 0)
         self._storages = [Storage(file) for file in files]
-        self.channels: dict[str, Channel] = {}
+        self.channels: dict[str, BagChannel] = {}
         self.counts = Counter[str]()
         for storage in self._storages:
             for channel, count in (+storage.counts).items():
                 self.channels.setdefault(channel.topic, channel)
                 self.counts[channel.topic] += count
         self._is_unfinished = promised > self.counts.total()
-        self._decoders: dict[Channel, Callable[[bytes], Any]] = {}
+        self._decoders: dict[BagChannel, Callable[[bytes], Any]] = {}
         self._unreadable = Counter[str]()
         if not self.counts:
             cause = "is cut short, damaged or not a bag" if self.problems else "is empty"
@@ -107,7 +107,7 @@ class Bag:
                     continue
                 yield channel.topic, time_ns, message
 
-    def _decoder(self, channel: Channel) -> Callable[[bytes], Any]:
+    def _decoder(self, channel: BagChannel) -> Callable[[bytes], Any]:
         if channel not in self._decoders:
             store = _typestore(channel)
             read = store.deserialize_ros1 if channel.is_ros1 else store.deserialize_cdr
@@ -115,7 +115,7 @@ class Bag:
         return self._decoders[channel]
 
 
-def _typestore(channel: Channel) -> Any:
+def _typestore(channel: BagChannel) -> Any:
     """The bag's own definition, or else a standard one, or that of a sourced workspace."""
     store = get_typestore(Stores.EMPTY) if channel.definition else known_types()
     prefixes = filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))

@@ -31,7 +31,7 @@ _DAMAGE = (
 MCAP_MAGIC, ROS1_MAGIC, SQLITE_MAGIC = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n", b"SQLite format 3\0"
 
 
-class Channel(NamedTuple):
+class BagChannel(NamedTuple):
     topic: str
     type: str
     definition: str
@@ -39,12 +39,12 @@ class Channel(NamedTuple):
     is_ros1: bool
 
     @classmethod
-    def of(cls, topic: str, kind: str, definition: str, *, is_ros1: bool) -> "Channel":
+    def of(cls, topic: str, kind: str, definition: str, *, is_ros1: bool) -> "BagChannel":
         words = kind.split("/")
         return cls(f"/{topic.lstrip('/')}", f"{words[0]}/msg/{words[-1]}", definition, is_ros1)
 
 
-Record = tuple[Channel, int, bytes]
+Record = tuple[BagChannel, int, bytes]
 """With the time of its recording in nanoseconds."""
 
 
@@ -55,7 +55,7 @@ class Scanner:
         self._path, self.found_damage = path, False
         # Kept between passes, since a file's end repeats what a lost chunk held.
         self._schemas: dict[int, tuple[str, str]] = {}
-        self._channels: dict[Any, Channel] = {}
+        self._channels: dict[Any, BagChannel] = {}
 
     def __iter__(self) -> Iterator[Record]:
         with self._passing_damage(), self._path.open("rb") as file:
@@ -96,7 +96,7 @@ class Scanner:
                 number, of_schema = struct.unpack("<HH", body.read(4))
                 topic, is_ros1 = _sized(body).decode(), _sized(body) == b"ros1"
                 facts = self._schemas.get(of_schema, ("", ""))
-                self._channels[number] = Channel.of(topic, *facts, is_ros1=is_ros1)
+                self._channels[number] = BagChannel.of(topic, *facts, is_ros1=is_ros1)
             elif kind == message:
                 number, _, time_ns, _ = struct.unpack("<HIQQ", body.read(22))
                 yield from self._record(number, time_ns, body.read())
@@ -127,7 +127,9 @@ class Scanner:
                 facts = _ros1_fields(content)
                 words = fields[b"topic"], facts[b"type"], facts[b"message_definition"]
                 topic, kind, definition = (word.decode() for word in words)
-                self._channels[fields[b"conn"]] = Channel.of(topic, kind, definition, is_ros1=True)
+                self._channels[fields[b"conn"]] = BagChannel.of(
+                    topic, kind, definition, is_ros1=True
+                )
             elif fields[b"op"] == message:
                 seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
                 yield from self._record(fields[b"conn"], seconds * 10**9 + nanoseconds, content)
@@ -143,7 +145,7 @@ class Scanner:
                 definitions = dict(database.execute(f"{query} WHERE encoding = 'ros2msg'"))
             for number, topic, kind in database.execute("SELECT id, name, type FROM topics"):
                 words = str(topic), str(kind), str(definitions.get(kind, ""))
-                self._channels[number] = Channel.of(*words, is_ros1=False)
+                self._channels[number] = BagChannel.of(*words, is_ros1=False)
             query = "SELECT id, topic_id, CAST(timestamp AS INT), CAST(data AS BLOB) FROM messages"
             row, leap = 0, 1
             while leap < _LONGEST_LEAP:

@@ -13,7 +13,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import MessageDefinitionFormat
 
 from floodscout_io.recordings.bags import salvage
-from floodscout_io.recordings.bags.salvage import Channel, Record
+from floodscout_io.recordings.bags.salvage import BagChannel, Record
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -27,7 +27,7 @@ class Storage:
     """Read by its index where that holds, and otherwise from its start."""
 
     def __init__(self, path: Path) -> None:
-        self.counts = Counter[Channel]()
+        self.counts = Counter[BagChannel]()
         self.is_damaged = False
         self._path = self._inflated(path) if head_of(path).startswith(_ZSTD_MAGIC) else path
         self._is_ros1 = head_of(self._path).startswith(salvage.ROS1_MAGIC)
@@ -61,10 +61,12 @@ class Storage:
     def _reader(self) -> Any:
         return rosbag1.Reader(self._path) if self._is_ros1 else rosbag2.Reader(self._path)
 
-    def _channel(self, connection: Any) -> Channel:
+    def _channel(self, connection: Any) -> BagChannel:
         is_msg = connection.msgdef.format == MessageDefinitionFormat.MSG
         definition = connection.msgdef.data if is_msg else ""
-        return Channel.of(connection.topic, connection.msgtype, definition, is_ros1=self._is_ros1)
+        return BagChannel.of(
+            connection.topic, connection.msgtype, definition, is_ros1=self._is_ros1
+        )
 
     def _read_index(self) -> bool:
         try:

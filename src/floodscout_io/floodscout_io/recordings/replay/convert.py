@@ -28,8 +28,8 @@ def convert(
         raise InputError(f"{source} is not a video: give one, with its SRT beside it if it has one")
     if out.exists():
         raise InputError(f"{out} exists: give a new folder for the bag")
-    reel = VideoSource(video, order=settings.order, lens=Lens(settings))
-    events = iter(reel)
+    messages = VideoSource(video, order=settings.order, lens=Lens(settings))
+    events = iter(messages)
     first = next(events)  # so that a video or a calibration that does not serve leaves nothing
     writer, frames, fixes = BagWriter(out), 0, 0
     try:
@@ -50,7 +50,7 @@ def convert(
         with contextlib.suppress(OSError, AssertionError):
             writer.close()
         raise InputError(f"{error}: {out} holds the part before that") from error
-    return frames, fixes, reel.problems
+    return frames, fixes, messages.problems
 
 
 def _as_jpeg(event: Event, quality: int) -> Event:

@@ -13,12 +13,12 @@ _LONGEST_PAUSE_NS = 60 * 10**9
 class Playback:
     """No event is ever skipped: where they cannot be made or answered in time, the clock waits."""
 
-    def __init__(self, reel: MessageSource, settings: PlaybackSettings) -> None:
+    def __init__(self, source: MessageSource, settings: PlaybackSettings) -> None:
         self.settings = settings
         self.frames = self.loops = 0
         self.unanswered: Event | None = None
         """In lockstep, the image that the next one waits for."""
-        self._reel = reel
+        self._source = source
         self._last_s: float | None = None
         self._lingered_s = 0.0
         self._next: Event | None = None
@@ -48,7 +48,7 @@ class Playback:
         if self._next.time_ns - self._due_ns > _LONGEST_PAUSE_NS:  # as when the date was set
             self._due_ns = self._next.time_ns
         while (event := self._next) and event.time_ns <= self._due_ns:
-            is_image = event.topic == self._reel.topics[0]
+            is_image = event.topic == self._source.topics[0]
             if is_image and self.unanswered:
                 return
             if event.time_ns < self.clock_ns - _MOST_BEHIND_S * 1e9:
@@ -66,7 +66,7 @@ class Playback:
 
     def _end(self, elapsed_s: float) -> None:
         if not self.frames:
-            raise InputError("; ".join(["there is no usable image", *self._reel.problems]))
+            raise InputError("; ".join(["there is no usable image", *self._source.problems]))
         if self.unanswered:
             return
         if self.settings.loop:
@@ -77,6 +77,6 @@ class Playback:
             self.clock_ns += round(elapsed_s * 1e9)
 
     def _rewind(self) -> None:
-        self._events = iter(self._reel)
+        self._events = iter(self._source)
         self._next = next(self._events, None)
         self.clock_ns = self._due_ns = self._next.time_ns if self._next else 0

@@ -58,7 +58,7 @@ class MessageSource(Protocol):
     def __iter__(self) -> Iterator[Event]: ...
 
 
-def open_reel(settings: PlayerSettings) -> MessageSource:
+def open_source(settings: PlayerSettings) -> MessageSource:
     if not settings.input:
         raise InputError("input is empty: give a video or a bag")
     footage = open_footage(Path(settings.input).expanduser(), topic=settings.topic)

@@ -8,7 +8,7 @@ from floodscout_link.sender.downlink import STEP_S
 from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
 from link_sim.settings import LinkSettings
-from link_sim.simulated_channel import Path
+from link_sim.simulated_channel import SimulatedChannel
 
 
 class Loop:
@@ -22,7 +22,10 @@ class Loop:
     ) -> None:
         self.sender = Sender(settings, overhead_bytes=overhead_bytes)
         self.receiver = Receiver()
-        self.down, self.up = Path[bytes](link), Path[bytes](link, direction="up")
+        self.down, self.up = (
+            SimulatedChannel[bytes](link),
+            SimulatedChannel[bytes](link, direction="up"),
+        )
         self.sent: list[tuple[float, int]] = []
         """The time and size of each packet that the drone sent."""
         self.returned_bytes = 0
