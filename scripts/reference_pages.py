@@ -1,4 +1,4 @@
-"""Writes docs/options.md, docs/topics.md, docs/launch.md and config/floodscout.yaml."""
+"""Writes options.md, topics.md and launch.md in docs/reference, and config/floodscout.yaml."""
 
 import sys
 from pathlib import Path
@@ -117,7 +117,7 @@ def topics_page() -> list[str]:
     def type_cell(kind: str) -> str:
         package, _, name = kind.split("/")
         is_ours = package == "floodscout_msgs"
-        return f"[`{name}`](../src/msgs/msg/{name}.msg)" if is_ours else f"`{package}/{name}`"
+        return f"[`{name}`](../../src/msgs/msg/{name}.msg)" if is_ours else f"`{package}/{name}`"
 
     rows = [
         {
@@ -133,7 +133,7 @@ def topics_page() -> list[str]:
     introduction = (
         "Names are relative to the node's namespace. Every publisher here is reliable, and QoS "
         "says how the\nsuite subscribes. The `pose` node also reads "
-        "[the autopilot's topics](autopilots.md#what-is-read)."
+        "[the autopilot's topics](../guides/wire-an-autopilot.md#what-is-read)."
     )
     return ["# Topics", MADE_BY, introduction, table(rows)]
 
@@ -176,10 +176,10 @@ def defaults_file() -> list[str]:
 
 root = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1]
 for path, parts in {
-    "docs/options.md": options_page(),
-    "docs/topics.md": topics_page(),
-    "docs/launch.md": launch_page(),
+    "docs/reference/options.md": options_page(),
+    "docs/reference/topics.md": topics_page(),
+    "docs/reference/launch.md": launch_page(),
     "config/floodscout.yaml": defaults_file(),
 }.items():
-    (root / path).parent.mkdir(exist_ok=True)
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
     (root / path).write_text("\n\n".join(parts) + "\n")

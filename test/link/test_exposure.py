@@ -75,7 +75,7 @@ def test_the_poses_port_takes_the_waiver_since_no_key_seals_it(tmp_path, port):
 
 
 def test_the_manual_closes_the_routers_tcp_port():
-    manual = "\n".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    manual = "\n".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
     commands = re.findall(r"^ +mavlink-routerd .*", manual, re.MULTILINE)
     assert commands and all(" -t 0 " in command for command in commands)
     assert manual.count("    TcpServerPort = 0") == manual.count("[UdpEndpoint") > 0

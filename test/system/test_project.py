@@ -78,7 +78,7 @@ def test_it_runs_where_compiled_code_cannot_be_saved(flight, tmp_path):
 
 def test_the_reference_pages_are_current(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/reference_pages.py", tmp_path], check=True)
-    made = list(tmp_path.glob("*/*"))
+    made = list(tmp_path.rglob("*.*"))
     assert len(made) == 4
     for path in made:
         assert (ROOT / path.relative_to(tmp_path)).read_text() == path.read_text()
@@ -121,7 +121,7 @@ def test_the_documented_python_runs(flight, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_video(tmp_path / "flight.mp4", [flight.render(index)[0] for index in range(3)])
     for code in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
+        r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.DOTALL
     ):
         exec(code, {})
     assert len(read_results(tmp_path / "results")[2]) == 3
@@ -131,18 +131,40 @@ def test_the_documented_python_runs(flight, tmp_path, monkeypatch, capsys):
 
 
 def test_the_documented_class_filter_loads(tmp_path):
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/tasks.md").read_text(), re.DOTALL)
+    (text,) = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/reference/tasks.md").read_text(), re.DOTALL
+    )
     (tmp_path / "mine.yaml").write_text(text)
     task = load_task(tmp_path / "mine.yaml").apply(street(), FLOODNET).task
     assert (task.name, task.preserves) == ("rescue", (1, 3, 4, 5, 6, 7))
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
-)
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+
+
+def anchors_of(page):
+    """The anchors that GitHub makes of a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for link in re.findall(r"]\((?!http)([^)]+)\)", page.read_text()):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = [*ROOT.glob("src/**/*.py"), *ROOT.glob("scripts/*"), *ROOT.glob("config/*")]
+    text = "\n".join(path.read_text() for path in files if path.is_file())
+    named = set(re.findall(r"docs/[\w/-]+\.md", text))
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_colcon_tests_each_package_with_pytest():

@@ -40,12 +40,12 @@ HEADLINES = [(OBLIQUE, "water IoU"), (NADIR, "water IoU"), (NADIR, "nine-class m
 
 
 def test_the_model_card_gives_the_shipped_models_scores(scores):
-    card = (ROOT / "docs/model.md").read_text()
+    card = (ROOT / "docs/background/model.md").read_text()
     stated = re.findall(r"^\| (?:Oblique|FloodNet), .*? \| ([\d.]+) \(", card, re.MULTILINE)
     assert list(map(float, stated)) == pytest.approx([scores[key] for key in HEADLINES], abs=0.01)
 
 
-NOT_REACHED = pytest.mark.xfail(strict=True, reason="not reached: see docs/model.md")
+NOT_REACHED = pytest.mark.xfail(strict=True, reason="not reached: see docs/background/model.md")
 
 
 @pytest.mark.parametrize(

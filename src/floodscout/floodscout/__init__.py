@@ -1,4 +1,4 @@
-"""Finds flood water in drone video. docs/python.md describes this interface."""
+"""Finds flood water in drone video. docs/reference/python.md describes this interface."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -53,7 +53,7 @@ def add_data_option(parser: argparse.ArgumentParser, *, required: bool = True) -
         type=Path,
         required=required,
         metavar="DIR",
-        help="The data, laid out as in docs/datasets.md.",
+        help="The data, laid out as in docs/reference/datasets.md.",
     )
 
 

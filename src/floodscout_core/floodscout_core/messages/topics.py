@@ -1,4 +1,4 @@
-"""Every topic of the suite. Nodes and bags are made from this table, and so is docs/topics.md."""
+"""Every topic of the suite. Nodes, bags and docs/reference/topics.md are made from this table."""
 
 import enum
 from dataclasses import dataclass, replace

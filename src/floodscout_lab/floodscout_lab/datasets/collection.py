@@ -1,4 +1,4 @@
-"""The published photo datasets, in the layouts that docs/datasets.md describes."""
+"""The published photo datasets, in the layouts that docs/reference/datasets.md describes."""
 
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ RIVERS, ROADS = "rivers", "roads"
 
 _FLOODNET_CORNER = (4592, 3072), (4000, 3000)
 _ID = {name: index for index, name in enumerate(FLOODNET.names)}
-_PUBLISHED_IDS = "save the ids that docs/datasets.md lists"
+_PUBLISHED_IDS = "save the ids that docs/reference/datasets.md lists"
 _LEGENDS = {
     RIVERS: ClassLegend(classes=WATER_OR_LAND, remedy=_PUBLISHED_IDS, by_level={0: 0, 1: 1, 2: 0}),
     ROADS: ClassLegend(
@@ -44,7 +44,9 @@ def classes_of(dataset: str) -> ClassTable:
 def is_collection(root: Path) -> bool:
     """Whether it holds the published datasets by name, and is not itself one dataset."""
     if not root.is_dir():
-        raise InputError(f"{root} is not a folder: give the data, laid out as in docs/datasets.md")
+        raise InputError(
+            f"{root} is not a folder: give the data, laid out as in docs/reference/datasets.md"
+        )
     return any((root / name).is_dir() for name in (NADIR, OBLIQUE, RESCUE, RIVERS_ROADS, PLACES))
 
 
@@ -69,7 +71,9 @@ def open_datasets(root: Path, name: str = "mixed") -> list[Dataset]:
     sets = [published(root, each) for each in (OBLIQUE, NADIR, RIVERS, ROADS) if has(root, each)]
     if found := sets + [place.dataset() for place in read_places(root) if place.dry]:
         return found
-    raise InputError(f"{root} has nothing to mix: choose with --dataset, or see docs/datasets.md")
+    raise InputError(
+        f"{root} has nothing to mix: choose with --dataset, or see docs/reference/datasets.md"
+    )
 
 
 def has(root: Path, name: str) -> bool:
@@ -84,7 +88,9 @@ def labelled_photos(root: Path, dataset: str, split: str) -> list[LabelledPhoto]
     """One split of a dataset. The dry negatives and Harvey's labels serve for training alone."""
     folder = _folder_of(root, dataset)
     if not folder.is_dir():
-        raise InputError(f"{folder} is missing: lay the data out as docs/datasets.md describes")
+        raise InputError(
+            f"{folder} is missing: lay the data out as docs/reference/datasets.md describes"
+        )
     legend: Legend = _LEGENDS.get(dataset) or WaterLegend()
     if dataset in (NADIR, RESCUE):
         owner = "RescueNet" if dataset == RESCUE else "FloodNet"

@@ -129,7 +129,7 @@ def _items(folder: Path, legend: Legend, *, is_uavid: bool) -> list[Labelled]:
     if not items:
         raise InputError(
             f"{folder} holds no labelled pictures: put them in its folders images and masks, "
-            "or see docs/datasets.md for the other layouts"
+            "or see docs/reference/datasets.md for the other layouts"
         )
     return items
 

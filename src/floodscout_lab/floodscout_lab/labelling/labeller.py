@@ -1,4 +1,4 @@
-"""From videos and points to a dataset of clips, as docs/label.md describes."""
+"""From videos and points to a dataset of clips, as docs/reference/training.md describes."""
 
 import hashlib
 import math

@@ -69,7 +69,8 @@ class TaskRecipe(FilterRecipe):
         "kinds", "kinds needs none. Or a Hugging Face model, such as FacebookAI/roberta-large."
     )
     augment: bool = option(
-        True, "Beside flips, learn from crops and changed classes, as docs/learned.md describes."
+        True,
+        "Beside flips, learn from crops and changed classes (docs/background/papers.md).",
     )
 
     def __post_init__(self) -> None:

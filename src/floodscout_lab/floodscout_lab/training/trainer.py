@@ -107,7 +107,8 @@ class Trainer(ResumableTraining):
         if self.datasets[0].classes.water_ids and not any(pool.has_water for pool in pools):
             raise InputError(
                 f"no training mask of {parts[0].dataset.name} shows water, so the model would "
-                "learn to call all dry: add some that do, or check how docs/datasets.md reads masks"
+                "learn to call all dry: add some that do, or check how "
+                "docs/reference/datasets.md reads masks"
             )
         return Sampler(pools, model.classes)
 

@@ -1,1 +1,1 @@
-"""The lossless coder of a run of cells. docs/wire.md describes it."""
+"""The lossless coder of a run of cells. docs/reference/formats.md describes it."""

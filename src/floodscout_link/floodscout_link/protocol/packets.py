@@ -1,4 +1,4 @@
-"""The three kinds of packet, to bytes and back. docs/wire.md gives the layout."""
+"""The three kinds of packet, to bytes and back. docs/reference/formats.md gives the layout."""
 
 import enum
 from dataclasses import dataclass, replace

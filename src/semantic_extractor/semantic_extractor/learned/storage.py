@@ -1,4 +1,4 @@
-"""Learned tasks to files and back. docs/learned.md gives the format."""
+"""Learned tasks to files and back. docs/reference/formats.md gives the format."""
 
 import json
 import zlib
