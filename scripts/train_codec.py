@@ -15,11 +15,11 @@ from tqdm import tqdm
 
 from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN, WATER_OR_LAND
+from floodscout_core.masks.coarsen import coarsen, kinds_of
+from floodscout_core.masks.grid import exact_cells
 from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos
 from floodscout_link.codec import kernel, prediction
-from floodscout_link.codec.coarsen import coarsen, kinds_of
 from floodscout_link.codec.coder import MODEL_PATH, Cells
-from floodscout_link.protocol.grid import exact_cells
 from ttr_segmentation.segmenter import Segmenter
 
 HIDDEN, EPOCHS, BATCH = 64, 12, 2048

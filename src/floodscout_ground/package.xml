@@ -13,7 +13,6 @@
   <exec_depend>python3-pyproj</exec_depend>
   <exec_depend>python3-rasterio</exec_depend>
   <exec_depend>rclpy</exec_depend>
-  <exec_depend>semantic_extractor</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
 

@@ -22,12 +22,12 @@ from floodscout_core.masks.classes import (
     MaskClass,
     Role,
 )
+from floodscout_core.masks.coarsen import coarsen, kinds_of
+from floodscout_core.masks.grid import enlarge
 from floodscout_lab.datasets.legends import read_class_file
 from floodscout_lab.training.trainer import _adapted
-from floodscout_link.codec.coarsen import coarsen, kinds_of
 from floodscout_link.codec.prediction import filled, what_is_new
 from floodscout_link.protocol import metadata
-from floodscout_link.protocol.grid import enlarge
 from floodscout_link.protocol.metadata import StreamMetadata
 from masks import any_masks, write_folder
 from ttr_segmentation.weights import load_model, save_model

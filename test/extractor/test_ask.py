@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from floodscout import AskSettings, CannotAnswerError, InputError, ask, load_task, read_task_mask
 from floodscout.cli import main
+from floodscout_core.answering.questions import FLOODNET_KINDS, Question, QuestionKind
+from floodscout_core.answering.wording import parse_question
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN, WATER_OR_LAND, ClassTable
+from floodscout_core.masks.grid import enlarge
 from floodscout_core.masks.task_mask import Task, TaskMask, rectangles
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.files.mask_files import write_picture, write_task_mask
-from floodscout_link.protocol.grid import enlarge
 from floodscout_link.protocol.metadata import StreamMetadata
 from masks import (
     DRY_BUILDING,
@@ -35,8 +37,6 @@ from masks import (
 from scenes import write_photo
 from semantic_extractor.answering.answer import answer
 from semantic_extractor.answering.photo import SegmentedPhoto
-from semantic_extractor.answering.questions import FLOODNET_KINDS, Kind, Question
-from semantic_extractor.answering.wording import parse_question
 
 # Each with its answer for two flooded houses, three dry ones and a road that is half under water.
 REWORDINGS = {
@@ -180,7 +180,7 @@ WORDS = sorted({word for many in REWORDINGS.values() for each in many for word i
 @given(st.text(max_size=60) | st.lists(st.sampled_from(WORDS), max_size=8).map(" ".join))
 def test_any_text_gives_a_question_or_a_refusal_and_an_unknown_word_always_refuses(text):
     with contextlib.suppress(CannotAnswerError):
-        assert parse_question(text).kind in Kind
+        assert parse_question(text).kind in QuestionKind
     with pytest.raises(CannotAnswerError):
         parse_question(f"{text} burning")
 
@@ -213,7 +213,7 @@ def test_a_row_of_touching_roofs_is_counted_from_any_height_and_a_garage_is_not(
         mask[100 : 100 + width, left : left + width] = DRY_BUILDING
     mask[100 + width // 3 : 100 + 2 * width // 3, 20:left] = DRY_BUILDING
     mask[100 + width : 100 + 2 * width, 20 : 20 + width // 2] = DRY_BUILDING
-    assert says(mask, Kind.BUILDINGS.value) == "6"
+    assert says(mask, QuestionKind.BUILDINGS.value) == "6"
 
 
 @pytest.mark.parametrize("answerer", ["rules", "learned"])
@@ -225,7 +225,7 @@ def test_specks_and_puddles_are_neither_a_flooded_road_nor_a_dry_one(answerer):
         specks[185:194, left : left + 9] = FLOODED_ROAD
     assert says(speck, "Is the road flooded?", answerer=answerer) == "No"
     for mask in (specks, puddle, lone):
-        for question in ("Is the road flooded?", Kind.ROAD.value, Kind.SCENE.value):
+        for question in ("Is the road flooded?", QuestionKind.ROAD.value, QuestionKind.SCENE.value):
             with pytest.raises(CannotAnswerError, match="small patches of the road look wet"):
                 says(mask, question, answerer=answerer)
 
@@ -233,7 +233,7 @@ def test_specks_and_puddles_are_neither_a_flooded_road_nor_a_dry_one(answerer):
 def test_a_lone_speck_of_flooded_roof_floods_no_scene():
     mask = street(flooded=0)
     mask[320:334, 200:214] = FLOODED_BUILDING
-    assert says(mask, Kind.SCENE.value) == "non flooded"
+    assert says(mask, QuestionKind.SCENE.value) == "non flooded"
 
 
 def test_doubt_in_a_photo_refuses_only_what_depends_on_it():
@@ -244,14 +244,17 @@ def test_doubt_in_a_photo_refuses_only_what_depends_on_it():
 
     dry, cut = street(flooded=0), street(flooded=0)
     lawn, across = np.s_[230:330, 250:380], np.s_[170:210, 250:290]
-    assert [asked(lawn, dry, kind) for kind in (Kind.ROAD, Kind.BUILDINGS)] == ["non flooded", "3"]
-    assert asked(across, dry, Kind.BUILDINGS) == "3"
+    assert [asked(lawn, dry, kind) for kind in (QuestionKind.ROAD, QuestionKind.BUILDINGS)] == [
+        "non flooded",
+        "3",
+    ]
+    assert asked(across, dry, QuestionKind.BUILDINGS) == "3"
     cut[across] = FLOODED_ROAD
     for likeliest in (dry, cut):
         with pytest.raises(CannotAnswerError, match="unknown whether part of the picture is water"):
-            asked(across, likeliest, Kind.ROAD)
+            asked(across, likeliest, QuestionKind.ROAD)
     with pytest.raises(CannotAnswerError, match="part of the picture is unknown"):
-        asked(np.s_[220:], dry, Kind.BUILDINGS)
+        asked(np.s_[220:], dry, QuestionKind.BUILDINGS)
 
 
 def test_scattered_unknown_specks_matter_only_along_a_road():
@@ -273,12 +276,17 @@ def test_classes_are_known_by_their_roles(answerer):
     ]
     task = Task(name="mine", preserves=tuple(range(10)), saw_all=True)
     seen = TaskMask(mask=street(), classes=ClassTable(tuple(renamed)), task=task)
-    replies = [says(seen, kind.value, answerer=answerer) for kind in (Kind.SCENE, Kind.ROAD)]
-    assert replies == [says(street(), k.value, answerer=answerer) for k in (Kind.SCENE, Kind.ROAD)]
+    replies = [
+        says(seen, kind.value, answerer=answerer)
+        for kind in (QuestionKind.SCENE, QuestionKind.ROAD)
+    ]
+    assert replies == [
+        says(street(), k.value, answerer=answerer) for k in (QuestionKind.SCENE, QuestionKind.ROAD)
+    ]
     assert replies[0] == "flooded"
     seen.mask[:170] = seen.mask[210:] = WATER
     with pytest.raises(CannotAnswerError, match="open water"):
-        says(seen, Kind.ROAD.value, answerer=answerer)
+        says(seen, QuestionKind.ROAD.value, answerer=answerer)
 
 
 @pytest.mark.parametrize("answerer", ["rules", "learned"])
@@ -287,7 +295,7 @@ def test_with_no_road_in_view_nothing_is_said_of_it(answerer):
         says(street(road=None), "Is the road dry?", answerer=answerer)
 
 
-@given(any_masks(st.sampled_from([*range(10), UNKNOWN])), st.sampled_from(list(Kind)))
+@given(any_masks(st.sampled_from([*range(10), UNKNOWN])), st.sampled_from(list(QuestionKind)))
 def test_any_mask_gives_an_answer_of_the_right_kind_or_a_refusal(mask, kind):
     for answerer in ("auto", "learned"):
         with contextlib.suppress(CannotAnswerError):
@@ -302,14 +310,17 @@ def test_a_blank_frame_is_never_called_dry_or_empty(task):
         with pytest.raises(CannotAnswerError, match="part of the picture is unknown"):
             says(made, kind.value)
     seen = load_task(task).apply(np.full((384, 512), GRASS, np.uint8), FLOODNET)
-    assert [says(seen, kind.value) for kind in (Kind.BUILDINGS, Kind.SCENE)] == ["0", "non flooded"]
+    assert [says(seen, kind.value) for kind in (QuestionKind.BUILDINGS, QuestionKind.SCENE)] == [
+        "0",
+        "non flooded",
+    ]
 
 
 @pytest.mark.parametrize("answerer", ["rules", "learned"])
 def test_nothing_is_called_dry_beside_what_may_be_a_flood(answerer):
     lapped, awash = street(flooded=0), street(flooded=0, dry=0)
     lapped[60:170][lapped[60:170] == GRASS] = awash[:165] = awash[215:] = WATER
-    for question in (Kind.SCENE.value, "Is the road flooded?"):
+    for question in (QuestionKind.SCENE.value, "Is the road flooded?"):
         for mask, cause in (
             (lapped, "water stands against a dry"),
             (awash, "% of the picture is open"),
@@ -322,7 +333,7 @@ def test_the_default_task_does_not_call_houses_in_water_dry():
     mask = street(flooded=0, dry=6)
     mask[:160][mask[:160] != DRY_BUILDING] = WATER
     for seen in (mask, load_task("map").apply(mask, FLOODNET)):
-        for question in ("Is the area flooded?", "Any flooded houses?", Kind.DAMAGE.value):
+        for question in ("Is the area flooded?", "Any flooded houses?", QuestionKind.DAMAGE.value):
             with pytest.raises(CannotAnswerError, match="stands against a dry building"):
                 says(seen, question)
 
@@ -349,7 +360,7 @@ def test_small_houses_count_as_well_in_water_as_on_grass():
     mask = np.full((384, 512), WATER, np.uint8)
     for left in range(20, 480, 59):
         mask[100:119, left : left + 19] = FLOODED_BUILDING
-    assert says(mask, Kind.FLOODED_BUILDINGS.value) == "8"
+    assert says(mask, QuestionKind.FLOODED_BUILDINGS.value) == "8"
 
 
 def test_a_task_is_known_by_what_it_keeps_and_not_by_its_name(tmp_path):
@@ -357,7 +368,7 @@ def test_a_task_is_known_by_what_it_keeps_and_not_by_its_name(tmp_path):
     write_task_mask(
         tmp_path / "a.png", load_task(tmp_path / "damage.yaml").apply(street(), FLOODNET)
     )
-    for kind in (Kind.DAMAGE, Kind.DRY_BUILDINGS):
+    for kind in (QuestionKind.DAMAGE, QuestionKind.DRY_BUILDINGS):
         with pytest.raises(CannotAnswerError, match="does not preserve"):
             ask(tmp_path / "a.png", kind.value, AskSettings(classes="floodnet"))
 
@@ -369,31 +380,34 @@ def test_a_coarse_mask_that_is_packed_again_does_not_pass_for_a_whole_one(tmp_pa
         source = tmp_path / str(turn)
         assert main(["unpack", str(tmp_path / f"{turn}.fslink"), "--out", str(source)]) == 0
         with pytest.raises(CannotAnswerError, match=r"8x6 cells|coarse copy"):
-            ask(source / "a.png", Kind.FLOODED_BUILDINGS.value)
+            ask(source / "a.png", QuestionKind.FLOODED_BUILDINGS.value)
 
 
 def test_a_picture_of_a_mask_is_not_segmented(tmp_path):
     colours = np.array([entry.color_rgb for entry in FLOODNET.classes], np.uint8)[street()]
     with pytest.raises(InputError, match="has colour"):
-        ask(write_photo(tmp_path / "colours.png", colours), Kind.BUILDINGS.value)
+        ask(write_photo(tmp_path / "colours.png", colours), QuestionKind.BUILDINGS.value)
 
 
 def test_a_task_answers_only_from_what_it_preserves():
     made = load_task("map").apply(street(), FLOODNET)
-    assert says(made, Kind.FLOODED_BUILDINGS.value) == "2"
+    assert says(made, QuestionKind.FLOODED_BUILDINGS.value) == "2"
     for answerer in ("rules", "learned"):
         with pytest.raises(CannotAnswerError, match="'map' does not preserve the class 'dry buil"):
-            says(made, Kind.BUILDINGS.value, answerer=answerer)
+            says(made, QuestionKind.BUILDINGS.value, answerer=answerer)
     with pytest.raises(CannotAnswerError, match="'vqa-learned' does not preserve"):
         says(load_task("vqa-learned").apply(street(), FLOODNET), "Road status", answerer="rules")
     with pytest.raises(CannotAnswerError, match="no class 'flooded building'"):
-        says(TaskMask(mask=street() * 0, classes=WATER_OR_LAND), Kind.SCENE.value)
+        says(TaskMask(mask=street() * 0, classes=WATER_OR_LAND), QuestionKind.SCENE.value)
 
 
 def test_the_learned_filter_keeps_a_flooded_road_that_has_no_flooded_house_beside_it():
     for road, right in ((FLOODED_ROAD, "flooded"), (DRY_ROAD, "non flooded")):
         made = load_task("vqa-learned").apply(street(flooded=0, road=road), FLOODNET)
-        assert [says(made, kind.value) for kind in (Kind.ROAD, Kind.SCENE)] == [right, right]
+        assert [says(made, kind.value) for kind in (QuestionKind.ROAD, QuestionKind.SCENE)] == [
+            right,
+            right,
+        ]
 
 
 def test_damage_rises_with_the_flooded_buildings():
@@ -422,33 +436,40 @@ def test_a_lost_region_is_named_and_only_what_was_seen_flooded_still_stands(tmp_
     mask = half_flooded()
     mask[300:] = blobs(512, 84, values=(GRASS, DRY_ROAD), side=8)
     made = dataclasses.replace(load_task("vqa"), max_side=512).apply(mask, FLOODNET)
-    assert ask(received(tmp_path, made), Kind.BUILDINGS.value) == "5"
+    assert ask(received(tmp_path, made), QuestionKind.BUILDINGS.value) == "5"
     path = received(tmp_path, made, slice(2))
     seen, lost = read_task_mask(path), np.zeros(mask.shape, bool)
     for x, y, width, height in seen.lost:
         lost[y : y + height, x : x + width] = True
     assert lost[-1].all() and np.array_equal(seen.mask, np.where(lost, UNKNOWN, made.mask))
     assert [ask(path, q) for q in ("Is the road flooded?", "Any flooded homes?")] == ["Yes", "Yes"]
-    for kind in (Kind.BUILDINGS, Kind.FLOODED_BUILDINGS, Kind.ROAD_ALL_FLOODED):
+    for kind in (
+        QuestionKind.BUILDINGS,
+        QuestionKind.FLOODED_BUILDINGS,
+        QuestionKind.ROAD_ALL_FLOODED,
+    ):
         with pytest.raises(CannotAnswerError, match=r"\d+% of the mask was lost"):
             ask(path, kind.value)
 
     assert main(["pack", str(path), "--out", str(tmp_path / "again")]) == 0
     assert main(["unpack", str(tmp_path / "again"), "--out", str(tmp_path / "back")]) == 0
     with pytest.raises(CannotAnswerError, match="unknown"):
-        ask(tmp_path / "back/received.png", Kind.BUILDINGS.value)
+        ask(tmp_path / "back/received.png", QuestionKind.BUILDINGS.value)
 
 
 def test_a_mask_is_not_read_before_its_description_or_from_a_sketch(tmp_path):
     made = load_task("map").apply(street(), FLOODNET)
-    for question in (Kind.BUILDINGS.value, Kind.DAMAGE.value):
+    for question in (QuestionKind.BUILDINGS.value, QuestionKind.DAMAGE.value):
         with pytest.raises(CannotAnswerError, match="description has not arrived"):
             ask(received(tmp_path, made, described=False), question)
     with pytest.raises(CannotAnswerError, match="only 24x18 cells"):
-        ask(received(tmp_path, made, grid=(24, 18)), Kind.DRY_BUILDINGS.value.replace("non ", ""))
+        ask(
+            received(tmp_path, made, grid=(24, 18)),
+            QuestionKind.DRY_BUILDINGS.value.replace("non ", ""),
+        )
     made = load_task("buildings").apply(street(), FLOODNET)
     with pytest.raises(CannotAnswerError, match="coarse copy"):
-        ask(received(tmp_path, made, grid=(64, 48)), Kind.BUILDINGS.value)
+        ask(received(tmp_path, made, grid=(64, 48)), QuestionKind.BUILDINGS.value)
 
 
 def test_a_live_picture_keeps_a_small_class_that_its_task_preserves():
@@ -490,7 +511,7 @@ def test_the_command_prints_the_answer_alone_for_any_form_of_mask(tmp_path, caps
 def test_a_photo_is_segmented_and_a_black_one_is_not_read_as_an_empty_mask(flight, tmp_path):
     for answerer in ("rules", "learned"):
         path = write_photo(tmp_path / "photo.png", flight.render(140)[0])
-        assert ask(path, Kind.SCENE.value, AskSettings(answerer=answerer)) == "flooded"
+        assert ask(path, QuestionKind.SCENE.value, AskSettings(answerer=answerer)) == "flooded"
     with pytest.raises(CannotAnswerError, match="unknown"):
         ask(write_photo(tmp_path / "black.png", np.zeros((99, 99, 3), np.uint8)), "Count houses")
     assert (
@@ -514,6 +535,6 @@ def test_the_study_scores_what_ask_says_over_val_and_test(data, tmp_path):
     errors = []
     for photo in sorted(data.glob("floodnet/Train/Labeled/*/image/[2-5].jpg")):
         with contextlib.suppress(CannotAnswerError):
-            errors.append(abs(int(ask(photo, Kind.BUILDINGS.value)) - 5))
+            errors.append(abs(int(ask(photo, QuestionKind.BUILDINGS.value)) - 5))
     assert rows[-1]["mean error of counts"][0] == pytest.approx(np.mean(errors), abs=0.01)
     assert (rows[-1]["counts"], rows[-1]["counts refused"]) == (4, 4 - len(errors))

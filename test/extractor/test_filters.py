@@ -11,8 +11,8 @@ from floodscout import InputError, load_task, read_task_mask
 from floodscout.cli import main
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.classes import FLOODNET, RESCUENET, UNKNOWN, WATER_OR_LAND
+from floodscout_core.masks.grid import enlarge
 from floodscout_link.codec.cost import link_bytes
-from floodscout_link.protocol.grid import enlarge
 from masks import (
     DRY_BUILDING,
     DRY_ROAD,

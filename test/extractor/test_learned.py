@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from floodscout import AskSettings, FilterRecipe, InputError, Segmenter, ask, load_task, train_task
 from floodscout.cli import main
+from floodscout_core.answering.questions import FLOODNET_KINDS, Question, QuestionKind
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_lab.task_training.joint import JointTrainer
@@ -21,7 +22,6 @@ from floodscout_link.codec.cost import link_bytes
 from masks import FLOODED_ROAD, GRASS, TREE, WATER, blobs, street
 from scenes import write_photo
 from semantic_extractor.answering.answer import answer
-from semantic_extractor.answering.questions import FLOODNET_KINDS, Kind, Question
 from semantic_extractor.learned.answerer import Answerer
 from semantic_extractor.learned.classifier import DamageClassifier
 from semantic_extractor.learned.planes import Paint, to_planes
@@ -198,8 +198,8 @@ def test_a_run_carries_on_from_the_predictor_of_a_task_file(tmp_path):
 def test_task_files_of_format_version_1_still_filter_and_answer():
     mask = street(flooded=5, dry=0, road=FLOODED_ROAD)
     for name, kind, right in (
-        ("vqa-learned", Kind.ROAD, "flooded"),
-        ("damage", Kind.DAMAGE, "medium"),
+        ("vqa-learned", QuestionKind.ROAD, "flooded"),
+        ("damage", QuestionKind.DAMAGE, "medium"),
     ):
         task = load_task(GOLDEN / f"{name}.safetensors")
         made = task.apply(mask, FLOODNET)
@@ -233,7 +233,7 @@ def text_encoder(tmp_path):
 
     words, folder = ByteLevelBPETokenizer(), tmp_path / "roberta"
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-    words.train_from_iterator([kind.value for kind in Kind], 300, special_tokens=specials)
+    words.train_from_iterator([kind.value for kind in QuestionKind], 300, special_tokens=specials)
     transformers.PreTrainedTokenizerFast(tokenizer_object=words._tokenizer).save_pretrained(folder)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
     config = transformers.RobertaConfig(vocab_size=300, num_hidden_layers=1, **sizes)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from floodscout import InputError, load_task
 from floodscout.cli import main
+from floodscout_core.answering.questions import QuestionKind
 from floodscout_core.masks.classes import RESCUENET
 from floodscout_lab.datasets.collection import labelled_photos, unlabelled_photos
 from floodscout_lab.datasets.labelled import SPLITS
@@ -17,7 +18,6 @@ from floodscout_lab.task_training.question_file import read_questions
 from floodscout_lab.task_training.scenes import Scene, read_scenes
 from masks import FLOODED_BUILDING, GRASS, blobs
 from scenes import ground, write_photo
-from semantic_extractor.answering.questions import Kind
 
 
 def write_published(folder, classes=10):
@@ -144,8 +144,8 @@ def test_question_files_as_people_save_them(tmp_path, suffix, content):
     assert {
         name: [(q.kind, a) for q, a in asked] for name, asked in read_questions(path).items()
     } == {
-        "7": [(Kind.FLOODED_BUILDINGS, "3"), (Kind.ROAD, "flooded,non flooded")],
-        "8": [(Kind.ROAD_ALL_FLOODED, "No")],
+        "7": [(QuestionKind.FLOODED_BUILDINGS, "3"), (QuestionKind.ROAD, "flooded,non flooded")],
+        "8": [(QuestionKind.ROAD_ALL_FLOODED, "No")],
     }
 
 

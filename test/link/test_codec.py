@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from floodscout_core.geometry.homography import translation
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_core.masks.coarsen import coarsen, kinds_of
+from floodscout_core.masks.grid import enlarge, exact_cells
 from floodscout_link.codec import prediction
-from floodscout_link.codec.coarsen import coarsen, kinds_of
 from floodscout_link.codec.coder import CARRIED, MAX_RUN_CELLS, decode_run, encode_run
 from floodscout_link.codec.detail import DetailEncoder, Stage
-from floodscout_link.protocol.grid import enlarge, exact_cells
 from masks import (
     FLOODED_ROAD,
     GRASS,

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from floodscout.mapping.job import make_map as make_map
     from floodscout.mapping.settings import MapSettings as MapSettings
     from floodscout.running.pipeline import run as run
+    from floodscout_core.answering.questions import CannotAnswerError as CannotAnswerError
     from floodscout_core.errors import InputError as InputError
     from floodscout_io.autopilots.settings import TrackSettings as TrackSettings
     from floodscout_io.recordings.footage import open_footage as open_footage
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from floodscout_lab.task_training.recipe import FilterRecipe as FilterRecipe
     from floodscout_link.files.mask_files import read_task_mask as read_task_mask
     from semantic_extractor.answering.ask import ask as ask
-    from semantic_extractor.answering.questions import CannotAnswerError as CannotAnswerError
     from semantic_extractor.settings import AskSettings as AskSettings
     from semantic_extractor.tasks.loading import load_task as load_task
     from ttr_segmentation.segmenter import Segmenter as Segmenter
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "AskSettings": "semantic_extractor.settings",
-    "CannotAnswerError": "semantic_extractor.answering.questions",
+    "CannotAnswerError": "floodscout_core.answering.questions",
     "FilterRecipe": "floodscout_lab.task_training.recipe",
     "InputError": "floodscout_core.errors",
     "MapSettings": "floodscout.mapping.settings",

@@ -19,6 +19,7 @@ from floodscout_core.geometry.homography import translation
 from floodscout_core.geometry.pose import Datum
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.grid import enlarge
 from floodscout_core.ros.messages import (
     class_table_message,
     image_message,
@@ -26,7 +27,6 @@ from floodscout_core.ros.messages import (
 )
 from floodscout_link.files.recording import Recording
 from floodscout_link.protocol.auth import PacketAuth
-from floodscout_link.protocol.grid import enlarge
 from floodscout_link.protocol.packets import Part, parse
 from masks import blobs, hides_water, pictures, receive
 from peers import LATCHED

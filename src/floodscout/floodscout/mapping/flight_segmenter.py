@@ -10,6 +10,7 @@ from floodscout.mapping.settings import MapSettings
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.pose import CameraAngles
 from floodscout_core.images.frame import is_due
+from floodscout_core.masks.coarsen import downscale
 from floodscout_ground.georeference import heading
 from floodscout_ground.georeference.ground_reference import Ground
 from floodscout_ground.georeference.heading import HeadingFinder, Mark
@@ -17,7 +18,6 @@ from floodscout_ground.mission.mapper import NO_ANGLES, Sighting, fault_of
 from floodscout_ground.mission.store import PictureKey
 from floodscout_io.recordings.flights.photos import PhotoFlight
 from floodscout_io.recordings.flights.shot import Flight, Shot
-from semantic_extractor.tasks.filters import downscale
 from ttr_segmentation.segmenter import Segmenter
 
 _MASK_SIDE = 1024

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core.errors import InputError
+from floodscout_core.storage.table_file import heading
 
 UNKNOWN = 255
 """Filtered out, lost or never seen. Never background, never dry."""
@@ -138,6 +139,12 @@ class ClassTable:
         if needs_water and not table.water_ids:
             raise InputError("a class table needs water, or all would show as dry")
         return table
+
+
+def find_class(classes: ClassTable, name: str) -> int | None:
+    """The id of the class of that name, whatever its case, spaces, hyphens and underscores."""
+    names = [heading(each) for each in classes.names]
+    return names.index(heading(name)) if heading(name) in names else None
 
 
 def _read_class(index: int, entry: dict[str, Any] | None) -> MaskClass:

@@ -16,6 +16,8 @@ import PIL.Image
 from flask import request
 from xstatic.pkg import leaflet
 
+from floodscout_core.answering.by_rules import answer_by_rules
+from floodscout_core.answering.wording import parse_question
 from floodscout_core.errors import InputError
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_core.runtime.health import Health
@@ -36,8 +38,6 @@ from floodscout_ground.settings import read_place
 from floodscout_ground.station.station import latest_mask_path
 from floodscout_ground.station.view import paint
 from floodscout_link.files.mask_files import read_task_mask
-from semantic_extractor.answering.by_rules import answer_by_rules
-from semantic_extractor.answering.wording import parse_question
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",

@@ -10,13 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from floodscout_core.answering.questions import (
+    DAMAGE_LEVELS,
+    FLOODNET_KINDS,
+    Question,
+    QuestionKind,
+)
+from floodscout_core.masks.grid import enlarge
 from floodscout_lab.scoring.scores import interval, rounded
 from floodscout_lab.study.feeds import Feed, reply
 from floodscout_lab.task_training.damage_examples import Graded
 from floodscout_lab.task_training.question_file import Asked
 from floodscout_lab.task_training.scenes import Scene
-from floodscout_link.protocol.grid import enlarge
-from semantic_extractor.answering.questions import DAMAGE_LEVELS, FLOODNET_KINDS, Kind, Question
 
 Row = dict[str, Any]
 Counts = NDArray[np.int64]
@@ -95,7 +100,7 @@ def damage_rows(feeds: list[Feed], graded: list[Graded]) -> Iterator[Row]:
         if not feed.readers:
             yield head | {"classifier": None}
         for name, reader in feed.readers.items():
-            given = [reply(arrival, reader, Question(Kind.DAMAGE)) for arrival in arrivals]
+            given = [reply(arrival, reader, Question(QuestionKind.DAMAGE)) for arrival in arrivals]
             yield head | {"classifier": name} | _damage_scores(graded, given)
 
 

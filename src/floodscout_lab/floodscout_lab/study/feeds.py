@@ -8,12 +8,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from floodscout_core.answering.questions import CannotAnswerError, Question
 from floodscout_core.images.frame import Image, Mask
 from floodscout_core.masks.classes import ClassTable
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_lab.task_training.scenes import Scene
 from floodscout_link.codec.cost import decoded, exact_packets
-from semantic_extractor.answering.questions import CannotAnswerError, Question
 from semantic_extractor.learned.task import LearnedTask, network_input
 from semantic_extractor.tasks.filters import ClassFilter, Filter
 

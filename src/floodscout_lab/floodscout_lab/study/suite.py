@@ -12,6 +12,7 @@ import numpy as np
 from floodscout.tables import markdown_table
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import size_of
+from floodscout_core.masks.grid import enlarge
 from floodscout_core.storage.files import write_whole
 from floodscout_lab.datasets.collection import NADIR, labelled_photos
 from floodscout_lab.scoring.scores import Scorer, rounded
@@ -25,7 +26,6 @@ from floodscout_lab.study.plan import StudyPlan
 from floodscout_lab.task_training.damage_examples import grade
 from floodscout_lab.task_training.question_file import Asked, find_questions
 from floodscout_lab.task_training.scenes import Scene, read_scenes
-from floodscout_link.protocol.grid import enlarge
 
 OUTPUTS = ("report.md", "report.json", "examples.png", "error_against_bytes.png")
 TITLES = {

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from floodscout_core.answering.features import Feature
+from floodscout_core.answering.questions import DAMAGE_LEVELS
 from floodscout_core.errors import InputError
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_core.storage.table_file import heading, read_table
 from floodscout_lab.datasets.collection import RESCUE
 from floodscout_lab.task_training.question_file import photo_name
 from floodscout_lab.task_training.scenes import Scene, flipped, relabelled
-from semantic_extractor.answering.features import Feature
-from semantic_extractor.answering.questions import DAMAGE_LEVELS
 
 _LEVELS_FROM = (0.005, 0.2)
 """The shares of a crop under flooded buildings from which its damage is medium, and major."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from floodscout_core.answering.questions import FLOODNET_KINDS
 from floodscout_lab.datasets.collection import NADIR, classes_of, unlabelled_photos
 from floodscout_lab.task_training.damage_examples import DamageExamples, grade
 from floodscout_lab.task_training.joint import Examples, JointTrainer
@@ -12,7 +13,6 @@ from floodscout_lab.task_training.question_file import find_questions
 from floodscout_lab.task_training.recipe import TaskRecipe
 from floodscout_lab.task_training.scenes import read_scenes, read_unlabelled
 from floodscout_lab.task_training.vqa_examples import VqaExamples
-from semantic_extractor.answering.questions import FLOODNET_KINDS
 from semantic_extractor.learned.answerer import Answerer
 from semantic_extractor.learned.task import build_ground
 from semantic_extractor.learned.text import KINDS, encode_wordings

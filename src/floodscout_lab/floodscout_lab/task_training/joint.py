@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.checks import check_ids
 from floodscout_core.masks.classes import FLOODNET, ClassTable
 from floodscout_lab.task_training.losses import corner_loss, saturation_loss, sparsity_loss
 from floodscout_lab.task_training.recipe import FilterRecipe
@@ -20,7 +21,7 @@ from semantic_extractor.learned.planes import to_planes
 from semantic_extractor.learned.predictors import PREDICTORS
 from semantic_extractor.learned.storage import load_learned_task, save_task
 from semantic_extractor.learned.task import LearnedTask, network_input
-from semantic_extractor.tasks.filters import check_ids, class_ids
+from semantic_extractor.tasks.filters import class_ids
 from ttr_segmentation.hardware import choose_device
 
 UNLABELLED = -1

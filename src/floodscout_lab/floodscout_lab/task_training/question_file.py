@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+from floodscout_core.answering.questions import NO, NO_ROAD, YES, Question, QuestionKind
+from floodscout_core.answering.wording import parse_question
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.storage.table_file import heading, read_table
-from semantic_extractor.answering.questions import NO, NO_ROAD, YES, Kind, Question
-from semantic_extractor.answering.wording import parse_question
 
 MAX_FILE_BYTES = 64 * 2**20
 _COLUMNS = ("Image_ID", "Question", "Ground_Truth")
@@ -78,7 +78,7 @@ def _json_rows(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
 
 
 def _answer(question: Question, cell: str) -> str:
-    if question.kind is Kind.DAMAGE:
+    if question.kind is QuestionKind.DAMAGE:
         raise InputError("damage levels come from the masks: take this question out")
     allowed = question.kind.answers if question.no_if is None else (YES, NO)
     spellings = {heading(answer): answer for answer in allowed if answer != NO_ROAD}

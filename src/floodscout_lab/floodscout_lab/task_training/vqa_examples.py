@@ -5,14 +5,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from floodscout_core.answering.features import Feature
+from floodscout_core.answering.questions import (
+    ANSWERS,
+    FLOODED,
+    FLOODNET_KINDS,
+    Question,
+    QuestionKind,
+)
+from floodscout_core.answering.rules import RuleAnswerer
 from floodscout_core.errors import InputError
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_lab.task_training.joint import UNLABELLED
 from floodscout_lab.task_training.question_file import Asked
 from floodscout_lab.task_training.scenes import Scene, flipped, relabelled
-from semantic_extractor.answering.features import Feature
-from semantic_extractor.answering.questions import ANSWERS, FLOODED, FLOODNET_KINDS, Kind, Question
-from semantic_extractor.answering.rules import Survey
 from semantic_extractor.learned.answerer import Answerer
 
 _FLOODED_SHARE, _CROPPED_SHARE, _LEAST_SIDE = 0.25, 0.6, 0.5
@@ -45,7 +51,7 @@ class VqaExamples:
         self._flooded = [
             scene
             for scene in self._scenes
-            if any((q.kind, a) == (Kind.SCENE, FLOODED) for q, a in questions[scene.name])
+            if any((q.kind, a) == (QuestionKind.SCENE, FLOODED) for q, a in questions[scene.name])
         ] or self._scenes
 
     def __len__(self) -> int:
@@ -91,6 +97,6 @@ def _by_rule(scene: Scene) -> list[Asked]:
     mask = scene.predicted if scene.truth is None else scene.truth
     if mask is None:
         return []
-    survey = Survey(mask, FLOODNET)
-    asked = [Asked(Question(kind), survey.answer(kind)) for kind in FLOODNET_KINDS]
+    rules = RuleAnswerer(mask, FLOODNET)
+    asked = [Asked(Question(kind), rules.answer(kind)) for kind in FLOODNET_KINDS]
     return [each for each in asked if each.answer in ANSWERS]

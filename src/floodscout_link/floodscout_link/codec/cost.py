@@ -4,7 +4,7 @@ import numpy as np
 
 from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.classes import WATER_OR_LAND
-from floodscout_link.codec.coarsen import coarsen, kinds_of, likeness
+from floodscout_core.masks.coarsen import coarsen, kinds_of, likeness
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.protocol.auth import PacketAuth
 from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture

@@ -10,9 +10,9 @@ import numpy as np
 
 from floodscout_core.geometry.homography import Homography
 from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.coarsen import coarsen, kinds_of, likeness
+from floodscout_core.masks.grid import Size, exact_cells
 from floodscout_link.codec import prediction
-from floodscout_link.codec.coarsen import coarsen, kinds_of, likeness
-from floodscout_link.protocol.grid import Size, exact_cells
 from floodscout_link.protocol.mask_frame import Picture
 from floodscout_link.protocol.packets import Packer, Reference
 

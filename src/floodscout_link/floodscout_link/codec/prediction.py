@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from floodscout_core.geometry.homography import Homography, project, rescaled
 from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import UNKNOWN
-from floodscout_link.codec.coarsen import DRY, WET, Kinds
+from floodscout_core.masks.coarsen import DRY, WET, Kinds
+from floodscout_core.masks.grid import Size
 from floodscout_link.codec.coder import CARRIED, Cells
-from floodscout_link.protocol.grid import Size
 
 Shifts = tuple[int, ...]
 """x and y of how far each corner of a grid lies from its own in an earlier picture's grid.

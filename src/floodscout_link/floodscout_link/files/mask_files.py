@@ -13,9 +13,10 @@ import PIL.PngImagePlugin
 
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.masks.checks import check_mask_size
 from floodscout_core.masks.task_mask import UNHEARD_TASK, Rectangle, TaskMask
 from floodscout_core.storage.files import write_whole
-from floodscout_link.protocol.mask_frame import ReceivedPicture, check_mask_size
+from floodscout_link.protocol.mask_frame import ReceivedPicture
 from floodscout_link.protocol.metadata import StreamMetadata
 
 TEXT_KEY = "floodscout"

@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import MAX_SIDE_PX, size_of
+from floodscout_core.masks.grid import Size
 from floodscout_core.storage.files import write_whole
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.files.mask_folder import MaskFolder
 from floodscout_link.files.recording import HEADER, LABEL, PACKET, Record
 from floodscout_link.protocol.auth import read_seal
-from floodscout_link.protocol.grid import Size
 from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import MAX_NUMBER, Packer

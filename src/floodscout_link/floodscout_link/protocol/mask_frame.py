@@ -1,15 +1,13 @@
 """A mask with what is known of it."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.pose import Pose
-from floodscout_core.images.frame import MAX_SIDE_PX, Mask
+from floodscout_core.images.frame import Mask
+from floodscout_core.masks.grid import Size
 from floodscout_core.masks.task_mask import UNHEARD_TASK, Rectangle, TaskMask
-from floodscout_link.protocol.grid import Size
 from floodscout_link.protocol.metadata import StreamMetadata
 
 MAX_TIME_MS = (1 << 46) - 1
@@ -71,14 +69,3 @@ class ReceivedPicture(Picture):
             lost=self.lost,
             coarse_grid=self.grid if self.is_coarse else None,
         )
-
-
-def check_mask(mask: Any, *, name: str = "a mask") -> None:
-    if not isinstance(mask, np.ndarray) or mask.dtype != np.uint8 or mask.ndim != 2:
-        raise InputError(f"{name} must be a uint8 array of height x width: give class ids")
-    check_mask_size(mask.shape[1], len(mask), name=name)
-
-
-def check_mask_size(width: int, height: int, *, name: str) -> None:
-    if not 1 <= min(width, height) <= max(width, height) <= MAX_SIDE_PX:
-        raise InputError(f"{name} is {width}x{height}: use 1 to {MAX_SIDE_PX} pixels a side")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from floodscout_core.images.frame import MAX_SIDE_PX
+from floodscout_core.masks.grid import Size
 from floodscout_link.codec.coder import MAX_RUN_CELLS, Cells, encode_run
 from floodscout_link.codec.prediction import MAX_CARRYING_SIDE, MAX_SHIFT, Shifts
 from floodscout_link.protocol.auth import PacketAuth
-from floodscout_link.protocol.grid import Size
 from floodscout_link.protocol.mask_frame import MAX_TIME_MS, FrameHeader, Origin, Picture
 from floodscout_link.protocol.metadata import MAX_CODE_BYTES
 from floodscout_link.protocol.pose_code import pose_bytes, read_pose

@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from floodscout_core.masks.classes import UNKNOWN
+from floodscout_core.masks.grid import Size, enlarge
 from floodscout_core.masks.task_mask import rectangles
 from floodscout_link.codec.coder import CARRIED, Cells, decode_run
 from floodscout_link.codec.prediction import predict
-from floodscout_link.protocol.grid import Size, enlarge
 from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedPicture
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import DescriptionPart, Layer, Part

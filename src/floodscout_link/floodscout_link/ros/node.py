@@ -13,6 +13,7 @@ from floodscout_core.geometry.homography import rescaled
 from floodscout_core.geometry.lens import Lens
 from floodscout_core.geometry.pose import Datum, PoseSample
 from floodscout_core.images.frame import size_of
+from floodscout_core.masks.checks import check_mask
 from floodscout_core.masks.classes import ClassTable
 from floodscout_core.messages import topics
 from floodscout_core.messages.from_msg import (
@@ -29,7 +30,6 @@ from floodscout_core.ros.messages import (
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.bounded import trim
 from floodscout_core.runtime.health import Health, Level
-from floodscout_link.protocol.mask_frame import check_mask
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.ros.topics import link_clock, node_transport
 from floodscout_link.sender.downlink import STEP_S, Downlink

@@ -10,7 +10,8 @@ from floodscout_core.errors import InputError
 from floodscout_core.geometry.homography import Homography, inverse, project
 from floodscout_core.geometry.pose import Pose
 from floodscout_core.images.frame import Mask, size_of
-from floodscout_link.protocol.mask_frame import MAX_TIME_MS, check_mask
+from floodscout_core.masks.checks import check_mask
+from floodscout_link.protocol.mask_frame import MAX_TIME_MS
 from floodscout_link.protocol.metadata import StreamMetadata
 
 _SAMPLES = (np.indices((40, 40)).reshape(2, -1).T + 0.5) / 40

@@ -1,1 +1,1 @@
-"""From a question and a mask to an answer, or to a refusal."""
+"""Answers for photos and files, by the core's rules or by a learned model."""

@@ -5,11 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from floodscout_core.errors import InputError
-from floodscout_core.masks.classes import FLOODNET, UNKNOWN, ClassTable
-from floodscout_core.masks.task_mask import TaskMask
-from semantic_extractor.answering.by_rules import answer_by_rules
-from semantic_extractor.answering.evidence import (
+from floodscout_core.answering.by_rules import answer_by_rules
+from floodscout_core.answering.evidence import (
     check_classes,
     check_open_water,
     check_road,
@@ -17,9 +14,13 @@ from semantic_extractor.answering.evidence import (
     missing_class,
     ruled_out,
 )
-from semantic_extractor.answering.features import Feature
-from semantic_extractor.answering.questions import Kind, Question
-from semantic_extractor.tasks.filters import ClassFilter, check_ids, find_class
+from floodscout_core.answering.features import Feature
+from floodscout_core.answering.questions import Question, QuestionKind
+from floodscout_core.errors import InputError
+from floodscout_core.masks.checks import check_ids
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN, ClassTable, find_class
+from floodscout_core.masks.task_mask import TaskMask
+from semantic_extractor.tasks.filters import ClassFilter
 from semantic_extractor.tasks.loading import load_task
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def answer(
     classes, kind = seen.classes or FLOODNET, question.kind
     needs_its_own = seen.task and seen.task.weights and missing_class(seen, classes, kind)
     if answerer == "rules" or (
-        answerer == "auto" and not (task or needs_its_own or kind is Kind.DAMAGE)
+        answerer == "auto" and not (task or needs_its_own or kind is QuestionKind.DAMAGE)
     ):
         return answer_by_rules(seen, question)
     check_ids(seen.mask, classes)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from floodscout_core.answering.wording import parse_question
 from floodscout_io.recordings.photos import read_photo
 from semantic_extractor.answering.answer import answer, load_ground_task
 from semantic_extractor.answering.subject import read_mask
-from semantic_extractor.answering.wording import parse_question
 from semantic_extractor.settings import AskSettings
 from ttr_segmentation.settings import SegmenterSettings
 

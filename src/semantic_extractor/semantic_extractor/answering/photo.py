@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from floodscout_core.answering.evidence import reassures
+from floodscout_core.answering.features import Feature
+from floodscout_core.answering.questions import CannotAnswerError, Question
 from floodscout_core.images.frame import Image, Mask
 from floodscout_core.masks.classes import UNKNOWN, ClassTable
+from floodscout_core.masks.gaps import LEAST_GAP, large_patches
 from floodscout_core.masks.task_mask import TaskMask
 from semantic_extractor.answering.answer import answer
-from semantic_extractor.answering.evidence import reassures
-from semantic_extractor.answering.features import Feature
-from semantic_extractor.answering.questions import CannotAnswerError, Question
-from semantic_extractor.tasks.filters import LEAST_GAP, large_patches
 from ttr_segmentation.doubt import NO_DOUBT, MultiDecoder
 from ttr_segmentation.segmenter import Segmenter
 

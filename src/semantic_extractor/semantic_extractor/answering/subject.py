@@ -8,13 +8,12 @@ import numpy as np
 import PIL.Image
 
 from floodscout_core.errors import InputError
+from floodscout_core.masks.checks import check_ids, check_mask_size
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_link.files.mask_files import MASK_FORMATS, TEXT_KEY
 from floodscout_link.files.mask_folder import MaskFolder
-from floodscout_link.protocol.mask_frame import check_mask_size
 from semantic_extractor.settings import AskSettings
-from semantic_extractor.tasks.filters import check_ids
 
 _MOST_LEVELS, _MOST_EDGES = 32, 0.12
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from floodscout_core.answering.questions import ANSWERS, COUNTS, Question
+from floodscout_core.answering.wording import parse_question
 from floodscout_core.masks.classes import ClassTable
-from semantic_extractor.answering.questions import ANSWERS, COUNTS, Question
-from semantic_extractor.answering.wording import parse_question
 from semantic_extractor.learned.visual import SMALL, VisualEncoder
 
 _RULED_OUT = -1e4

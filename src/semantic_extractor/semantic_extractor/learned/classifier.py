@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from floodscout_core.answering.questions import DAMAGE_LEVELS
 from floodscout_core.masks.classes import ClassTable
-from semantic_extractor.answering.questions import DAMAGE_LEVELS
 from semantic_extractor.learned.visual import VisualEncoder
 
 

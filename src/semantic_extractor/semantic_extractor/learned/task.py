@@ -14,16 +14,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from floodscout_core.answering.questions import ANSWERS, DAMAGE_LEVELS, Question
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.classes import UNKNOWN, ClassTable
+from floodscout_core.masks.coarsen import downscale
 from floodscout_core.storage.table_file import heading
-from semantic_extractor.answering.questions import ANSWERS, DAMAGE_LEVELS, Question
 from semantic_extractor.learned.answerer import Answerer
 from semantic_extractor.learned.classifier import DamageClassifier
 from semantic_extractor.learned.planes import to_planes
 from semantic_extractor.learned.predictors import Predictor
-from semantic_extractor.tasks.filters import Filter, downscale
+from semantic_extractor.tasks.filters import Filter
 from ttr_segmentation.weights import fill
 from ttr_segmentation.working_image import shrink
 

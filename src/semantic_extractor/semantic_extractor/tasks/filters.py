@@ -1,7 +1,6 @@
 """What every task's filter does, and the plain filter that goes by class."""
 
 import abc
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,63 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core.errors import InputError
-from floodscout_core.images.frame import MAX_SIDE_PX, Mask, size_of
-from floodscout_core.masks.classes import DRY_ROLES, UNKNOWN, ClassTable, Role
+from floodscout_core.images.frame import MAX_SIDE_PX, Mask
+from floodscout_core.masks.checks import check_ids
+from floodscout_core.masks.classes import DRY_ROLES, UNKNOWN, ClassTable, Role, find_class
+from floodscout_core.masks.coarsen import downscale
+from floodscout_core.masks.gaps import has_unknown
 from floodscout_core.masks.task_mask import Task, TaskMask
-from floodscout_core.storage.table_file import heading
-from floodscout_link.codec.coarsen import coarsen, kinds_of
-from floodscout_link.protocol.mask_frame import check_mask
-
-LEAST_GAP = 0.0012
-"""The share of a picture from which an unknown patch may hide a house, or water on a road."""
-_MOST_SLIVERS = 0.01
-
-
-def downscale(mask: Mask, classes: ClassTable, max_side: int) -> Mask:
-    """A cell with any water in it is water, and one with unseen ground is never dry."""
-    width, height = size_of(mask)
-    scale = max_side / max(width, height)
-    if scale >= 1:
-        return mask
-    grid = max(1, round(width * scale)), max(1, round(height * scale))
-    return coarsen(np.ascontiguousarray(mask), grid, kinds_of(classes), least_wet=0.0)
-
-
-def has_unknown(mask: Mask, classes: ClassTable) -> bool:
-    """Enough to hide a building, or a stretch of flooded road.
-
-    The segmenter's doubt leaves slivers along shores. They are the edge of water that was seen.
-    Nor do scattered specks hide anything, unless they lie along a dry road.
-    """
-    is_unknown = mask == UNKNOWN
-    share = np.count_nonzero(is_unknown) / mask.size
-    if not LEAST_GAP <= share < _MOST_SLIVERS:
-        return share >= LEAST_GAP
-    reach = int(math.sqrt(LEAST_GAP * mask.size) / 2)
-    square = np.ones((2 * reach + 1,) * 2, np.uint8)
-    shores, roads = (
-        cv2.dilate(classes.has_role(mask, role).view(np.uint8), square).view(bool)
-        for role in (Role.WATER, Role.DRY_ROAD)
-    )
-    inland = is_unknown & ~shores
-    if np.count_nonzero(inland) < LEAST_GAP * mask.size:
-        return False
-    return bool((inland & roads).mean() >= LEAST_GAP or large_patches(inland, LEAST_GAP).any())
-
-
-def large_patches(region: NDArray[np.bool_], least_share: float) -> NDArray[np.bool_]:
-    """The connected parts of a region that each cover at least that share of the picture."""
-    _, patches, stats, _ = cv2.connectedComponentsWithStats(region.view(np.uint8))
-    is_large = stats[:, cv2.CC_STAT_AREA] >= least_share * region.size
-    is_large[0] = False
-    found: NDArray[np.bool_] = is_large[patches]
-    return found
-
-
-def find_class(classes: ClassTable, name: str) -> int | None:
-    """Whatever its case, spaces, hyphens and underscores."""
-    names = [heading(each) for each in classes.names]
-    return names.index(heading(name)) if heading(name) in names else None
 
 
 def class_ids(task: str, classes: ClassTable, names: Sequence[str]) -> list[int]:
@@ -79,18 +27,6 @@ def class_ids(task: str, classes: ClassTable, names: Sequence[str]) -> list[int]
             )
         ids.append(index)
     return ids
-
-
-def check_ids(mask: Mask, classes: ClassTable, *, name: str = "a mask") -> None:
-    check_mask(mask, name=name)
-    highest = int(mask.max())
-    if highest == UNKNOWN:
-        highest = int((mask + np.uint8(1)).max()) - 1  # 255 wraps round to 0
-    if highest >= len(classes):
-        raise InputError(
-            f"{name} holds the id {highest}, and its class table ends at {len(classes) - 1}: "
-            "give the table of the model that made it"
-        )
 
 
 class Filter(abc.ABC):

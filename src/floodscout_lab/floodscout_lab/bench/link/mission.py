@@ -10,11 +10,11 @@ from floodscout_core.geometry.homography import translation
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
 from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
+from floodscout_core.masks.grid import enlarge
 from floodscout_lab.bench.link.loop import Loop
 from floodscout_link.codec.coder import CARRIED, decode_run
 from floodscout_link.codec.cost import CALENDAR_S
 from floodscout_link.codec.prediction import predict
-from floodscout_link.protocol.grid import enlarge
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Layer, Part, parse
 from floodscout_link.receiver.receiver import PictureId, Receiver

@@ -7,13 +7,13 @@ letters, fillers drop out, and the letters that remain must spell one of the for
 import re
 import unicodedata
 
-from semantic_extractor.answering.questions import (
+from floodscout_core.answering.questions import (
     FLOODED,
     NOT_FLOODED,
     YES,
     CannotAnswerError,
-    Kind,
     Question,
+    QuestionKind,
 )
 
 MAX_QUESTION_CHARACTERS = 500
@@ -70,19 +70,19 @@ _WORDS = (
 _WORD = re.compile("|".join(rf"((?:{words})\b)" for _, words in _WORDS) + r"|(\S+)")
 _EITHER = "(WOD|DOW|WON)"
 _FORMS = (
-    ("(HB|BH)E?", Kind.BUILDINGS, None),
-    ("H(WB|BW)E?|(WB|BW)H", Kind.FLOODED_BUILDINGS, None),
-    ("H(DB|BD)E?|(DB|BD)H", Kind.DRY_BUILDINGS, None),
-    ("A?WB|A?BW", Kind.FLOODED_BUILDINGS, "0"),
-    (f"[wh]?(W?CW?R|RW?C)|hR|(w?(CR|RC)|R){_EITHER}", Kind.ROAD, None),
-    ("(ER|E?RE)W|RWE", Kind.ROAD_ALL_FLOODED, None),
-    ("E?RE?D|RDE|DR", Kind.ROAD_ALL_DRY, None),
-    ("A?RA?WA?|A?WA?R", Kind.ROAD_ALL_DRY, YES),
-    ("ARD|RAD|ADR", Kind.ROAD_ALL_FLOODED, YES),
-    (f"[wh]?(W?C|CW)E?|(w?C)?{_EITHER}", Kind.SCENE, None),
-    ("A?WA?", Kind.SCENE, NOT_FLOODED),
-    ("D", Kind.SCENE, FLOODED),
-    ("w?(GW?M|W?MG|W?MC)B?|wW?M|GmB?", Kind.DAMAGE, None),
+    ("(HB|BH)E?", QuestionKind.BUILDINGS, None),
+    ("H(WB|BW)E?|(WB|BW)H", QuestionKind.FLOODED_BUILDINGS, None),
+    ("H(DB|BD)E?|(DB|BD)H", QuestionKind.DRY_BUILDINGS, None),
+    ("A?WB|A?BW", QuestionKind.FLOODED_BUILDINGS, "0"),
+    (f"[wh]?(W?CW?R|RW?C)|hR|(w?(CR|RC)|R){_EITHER}", QuestionKind.ROAD, None),
+    ("(ER|E?RE)W|RWE", QuestionKind.ROAD_ALL_FLOODED, None),
+    ("E?RE?D|RDE|DR", QuestionKind.ROAD_ALL_DRY, None),
+    ("A?RA?WA?|A?WA?R", QuestionKind.ROAD_ALL_DRY, YES),
+    ("ARD|RAD|ADR", QuestionKind.ROAD_ALL_FLOODED, YES),
+    (f"[wh]?(W?C|CW)E?|(w?C)?{_EITHER}", QuestionKind.SCENE, None),
+    ("A?WA?", QuestionKind.SCENE, NOT_FLOODED),
+    ("D", QuestionKind.SCENE, FLOODED),
+    ("w?(GW?M|W?MG|W?MC)B?|wW?M|GmB?", QuestionKind.DAMAGE, None),
 )
 
 

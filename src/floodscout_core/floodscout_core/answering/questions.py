@@ -26,7 +26,7 @@ class CannotAnswerError(InputError):
     """The question is of another kind, or the mask lacks what it needs."""
 
 
-class Kind(enum.Enum):
+class QuestionKind(enum.Enum):
     """Each value is a wording of it."""
 
     BUILDINGS = "How many buildings are in this image?"
@@ -49,21 +49,21 @@ class Kind(enum.Enum):
 
 
 _FACTS = {
-    Kind.BUILDINGS: ("simple count", COUNTS),
-    Kind.FLOODED_BUILDINGS: ("complex count", COUNTS),
-    Kind.DRY_BUILDINGS: ("complex count", COUNTS),
-    Kind.ROAD: ("road condition", (FLOODED, NOT_FLOODED, PARTLY_FLOODED, NO_ROAD)),
-    Kind.ROAD_ALL_FLOODED: ("yes/no", (YES, NO, NO_ROAD)),
-    Kind.ROAD_ALL_DRY: ("yes/no", (YES, NO, NO_ROAD)),
-    Kind.SCENE: ("image condition", (FLOODED, NOT_FLOODED)),
-    Kind.DAMAGE: ("damage", DAMAGE_LEVELS),
+    QuestionKind.BUILDINGS: ("simple count", COUNTS),
+    QuestionKind.FLOODED_BUILDINGS: ("complex count", COUNTS),
+    QuestionKind.DRY_BUILDINGS: ("complex count", COUNTS),
+    QuestionKind.ROAD: ("road condition", (FLOODED, NOT_FLOODED, PARTLY_FLOODED, NO_ROAD)),
+    QuestionKind.ROAD_ALL_FLOODED: ("yes/no", (YES, NO, NO_ROAD)),
+    QuestionKind.ROAD_ALL_DRY: ("yes/no", (YES, NO, NO_ROAD)),
+    QuestionKind.SCENE: ("image condition", (FLOODED, NOT_FLOODED)),
+    QuestionKind.DAMAGE: ("damage", DAMAGE_LEVELS),
 }
-FLOODNET_KINDS = tuple(kind for kind in Kind if kind is not Kind.DAMAGE)
+FLOODNET_KINDS = tuple(kind for kind in QuestionKind if kind is not QuestionKind.DAMAGE)
 
 
 @dataclass(frozen=True)
 class Question:
-    kind: Kind
+    kind: QuestionKind
     text: str = ""
     no_if: str | None = None
     """Makes it a question of yes or no: no, if this is the answer to its kind."""
@@ -71,7 +71,7 @@ class Question:
     @property
     def job(self) -> str:
         """That of the ground models that can answer it."""
-        return "damage" if self.kind is Kind.DAMAGE else "vqa"
+        return "damage" if self.kind is QuestionKind.DAMAGE else "vqa"
 
     def reply(self, answer: str) -> str:
         """From the answer to its kind."""

@@ -6,10 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.images.frame import Mask
-from floodscout_core.masks.classes import ClassTable
-from semantic_extractor.answering.features import Feature
-from semantic_extractor.answering.questions import (
+from floodscout_core.answering.features import Feature
+from floodscout_core.answering.questions import (
     FLOODED,
     NO,
     NO_ROAD,
@@ -17,11 +15,13 @@ from semantic_extractor.answering.questions import (
     PARTLY_FLOODED,
     SOME_WATER,
     YES,
-    Kind,
+    QuestionKind,
 )
-from semantic_extractor.answering.road import road_condition
-from semantic_extractor.answering.roofs import count_buildings
-from semantic_extractor.tasks.filters import downscale
+from floodscout_core.answering.road import road_condition
+from floodscout_core.answering.roofs import count_buildings
+from floodscout_core.images.frame import Mask
+from floodscout_core.masks.classes import ClassTable
+from floodscout_core.masks.coarsen import downscale
 
 _RULES_SIDE = 256
 """Finer masks are downscaled to this, so that an answer does not depend on the camera."""
@@ -30,31 +30,31 @@ _LEAST_FLOODED_SCENE = 0.005
 
 
 @dataclass(frozen=True)
-class Survey:
+class RuleAnswerer:
     """What a mask shows, with no regard to what it may lack."""
 
     mask: Mask
     classes: ClassTable
 
-    def answer(self, kind: Kind) -> str:
+    def answer(self, kind: QuestionKind) -> str:
         """One of the kind's answers, a count beyond them, or `SOME_WATER`."""
         match kind:
-            case Kind.BUILDINGS:
+            case QuestionKind.BUILDINGS:
                 return str(sum(self._buildings))
-            case Kind.FLOODED_BUILDINGS | Kind.DRY_BUILDINGS:
-                return str(self._buildings[kind is Kind.DRY_BUILDINGS])
-            case Kind.SCENE:
+            case QuestionKind.FLOODED_BUILDINGS | QuestionKind.DRY_BUILDINGS:
+                return str(self._buildings[kind is QuestionKind.DRY_BUILDINGS])
+            case QuestionKind.SCENE:
                 return self._scene
-            case Kind.ROAD_ALL_FLOODED if self._road == SOME_WATER:
+            case QuestionKind.ROAD_ALL_FLOODED if self._road == SOME_WATER:
                 wet, dry = (self._region(f).sum() for f in (Feature.FLOODED_ROAD, Feature.DRY_ROAD))
                 return NO if dry > wet else SOME_WATER
-            case Kind.ROAD_ALL_FLOODED | Kind.ROAD_ALL_DRY if self._road not in (
+            case QuestionKind.ROAD_ALL_FLOODED | QuestionKind.ROAD_ALL_DRY if self._road not in (
                 NO_ROAD,
                 SOME_WATER,
             ):
-                asked = FLOODED if kind is Kind.ROAD_ALL_FLOODED else NOT_FLOODED
+                asked = FLOODED if kind is QuestionKind.ROAD_ALL_FLOODED else NOT_FLOODED
                 return YES if self._road == asked else NO
-        assert kind is not Kind.DAMAGE
+        assert kind is not QuestionKind.DAMAGE
         return self._road
 
     @cached_property

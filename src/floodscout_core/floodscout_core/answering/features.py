@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_core.images.frame import Mask
-from floodscout_core.masks.classes import ClassTable, Role
-from semantic_extractor.tasks.filters import find_class
+from floodscout_core.masks.classes import ClassTable, Role, find_class
 
 
 class Feature(enum.Enum):

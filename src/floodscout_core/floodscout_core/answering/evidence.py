@@ -3,11 +3,8 @@
 import cv2
 import numpy as np
 
-from floodscout_core.images.frame import size_of
-from floodscout_core.masks.classes import FLOODNET, ClassTable
-from floodscout_core.masks.task_mask import UNHEARD_TASK, TaskMask
-from semantic_extractor.answering.features import Feature
-from semantic_extractor.answering.questions import (
+from floodscout_core.answering.features import Feature
+from floodscout_core.answering.questions import (
     DAMAGE_LEVELS,
     FLOODED,
     NO,
@@ -18,22 +15,26 @@ from semantic_extractor.answering.questions import (
     SOME_WATER_REFUSAL,
     YES,
     CannotAnswerError,
-    Kind,
     Question,
+    QuestionKind,
 )
-from semantic_extractor.answering.rules import Survey
-from semantic_extractor.tasks.filters import downscale, has_unknown
+from floodscout_core.answering.rules import RuleAnswerer
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.classes import FLOODNET, ClassTable
+from floodscout_core.masks.coarsen import downscale
+from floodscout_core.masks.gaps import has_unknown
+from floodscout_core.masks.task_mask import UNHEARD_TASK, TaskMask
 
 _ROADS = Feature.FLOODED_ROAD, Feature.DRY_ROAD
 _NEEDS = {
-    Kind.BUILDINGS: (Feature.FLOODED_BUILDING, Feature.DRY_BUILDING),
-    Kind.FLOODED_BUILDINGS: (Feature.FLOODED_BUILDING,),
-    Kind.DRY_BUILDINGS: (Feature.DRY_BUILDING,),
-    Kind.ROAD: _ROADS,
-    Kind.ROAD_ALL_FLOODED: _ROADS,
-    Kind.ROAD_ALL_DRY: _ROADS,
-    Kind.SCENE: (Feature.FLOODED_BUILDING, Feature.FLOODED_ROAD),
-    Kind.DAMAGE: (Feature.FLOODED_BUILDING,),
+    QuestionKind.BUILDINGS: (Feature.FLOODED_BUILDING, Feature.DRY_BUILDING),
+    QuestionKind.FLOODED_BUILDINGS: (Feature.FLOODED_BUILDING,),
+    QuestionKind.DRY_BUILDINGS: (Feature.DRY_BUILDING,),
+    QuestionKind.ROAD: _ROADS,
+    QuestionKind.ROAD_ALL_FLOODED: _ROADS,
+    QuestionKind.ROAD_ALL_DRY: _ROADS,
+    QuestionKind.SCENE: (Feature.FLOODED_BUILDING, Feature.FLOODED_ROAD),
+    QuestionKind.DAMAGE: (Feature.FLOODED_BUILDING,),
 }
 _SHORE_SIDE = 80
 """Water stands against whatever is in the next cell, at this many cells on the longer side."""
@@ -42,23 +43,23 @@ _MOST_OPEN_WATER, _LONGEST_SHORE = 0.7, 0.008
 """Shares of the picture. Of FloodNet's unflooded training photos, about 1% pass either."""
 _LEAST_OPEN_WATER = 0.01
 _CALLS_DRY = {
-    (Kind.SCENE, NOT_FLOODED): Feature.DRY_BUILDING,
-    (Kind.FLOODED_BUILDINGS, "0"): Feature.DRY_BUILDING,
-    (Kind.DAMAGE, DAMAGE_LEVELS[0]): Feature.DRY_BUILDING,
-    (Kind.ROAD, NOT_FLOODED): Feature.DRY_ROAD,
-    (Kind.ROAD_ALL_DRY, YES): Feature.DRY_ROAD,
+    (QuestionKind.SCENE, NOT_FLOODED): Feature.DRY_BUILDING,
+    (QuestionKind.FLOODED_BUILDINGS, "0"): Feature.DRY_BUILDING,
+    (QuestionKind.DAMAGE, DAMAGE_LEVELS[0]): Feature.DRY_BUILDING,
+    (QuestionKind.ROAD, NOT_FLOODED): Feature.DRY_ROAD,
+    (QuestionKind.ROAD_ALL_DRY, YES): Feature.DRY_ROAD,
 }
 """The answers that reassure, and what each calls dry."""
-_RESTS_ON_DRY = _CALLS_DRY | {(Kind.ROAD_ALL_FLOODED, NO): Feature.DRY_ROAD}
+_RESTS_ON_DRY = _CALLS_DRY | {(QuestionKind.ROAD_ALL_FLOODED, NO): Feature.DRY_ROAD}
 _SHOWS_FLOODING = {
-    (Kind.SCENE, FLOODED),
-    (Kind.ROAD, FLOODED),
-    (Kind.ROAD, PARTLY_FLOODED),
-    (Kind.ROAD_ALL_DRY, NO),
+    (QuestionKind.SCENE, FLOODED),
+    (QuestionKind.ROAD, FLOODED),
+    (QuestionKind.ROAD, PARTLY_FLOODED),
+    (QuestionKind.ROAD_ALL_DRY, NO),
 }
 
 
-def check_classes(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
+def check_classes(seen: TaskMask, classes: ClassTable, kind: QuestionKind) -> None:
     if seen.task == UNHEARD_TASK:
         raise CannotAnswerError(
             "cannot answer: the mask's description has not arrived, so what it leaves out is not "
@@ -75,7 +76,7 @@ def check_classes(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
         )
 
 
-def missing_class(seen: TaskMask, classes: ClassTable, kind: Kind) -> str | None:
+def missing_class(seen: TaskMask, classes: ClassTable, kind: QuestionKind) -> str | None:
     """The name of something that the question needs, and that the mask does not show whole."""
     return next((each.value for each in _NEEDS[kind] if not _holds(seen, classes, each)), None)
 
@@ -107,7 +108,7 @@ def _find_gap(seen: TaskMask) -> str | None:
     return "part of the picture is unknown"
 
 
-def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: str) -> None:
+def check_open_water(seen: TaskMask, classes: ClassTable, kind: QuestionKind, answer: str) -> None:
     """To FloodNet, open water is a lake or a canal. Much of it may as well be a flood."""
     if not (dry := _RESTS_ON_DRY.get((kind, answer))):
         return
@@ -131,29 +132,29 @@ def check_open_water(seen: TaskMask, classes: ClassTable, kind: Kind, answer: st
         )
 
 
-def ruled_out(seen: TaskMask, classes: ClassTable, kind: Kind) -> set[str]:
+def ruled_out(seen: TaskMask, classes: ClassTable, kind: QuestionKind) -> set[str]:
     """What a network may not say: that there is no road, or no flooding, where one shows."""
-    if kind is Kind.DAMAGE:
+    if kind is QuestionKind.DAMAGE:
         return set()
-    survey = Survey(seen.mask, classes)
-    has_road = survey.answer(Kind.ROAD) != NO_ROAD
+    rules = RuleAnswerer(seen.mask, classes)
+    has_road = rules.answer(QuestionKind.ROAD) != NO_ROAD
     denials = {answer for each, answer in _CALLS_DRY if each is kind}
-    is_flooded = survey.answer(kind) not in (*denials, NO_ROAD)
+    is_flooded = rules.answer(kind) not in (*denials, NO_ROAD)
     if seen.task and seen.task.weights:  # a learned filter sends a road as a mere sample
         wet, dry = (bool(road.region(seen.mask, classes).any()) for road in _ROADS)
         has_road |= wet or dry
-        is_flooded |= wet and kind is not Kind.FLOODED_BUILDINGS
+        is_flooded |= wet and kind is not QuestionKind.FLOODED_BUILDINGS
     return (denials if is_flooded else set()) | ({NO_ROAD} if has_road else set())
 
 
-def check_road(seen: TaskMask, classes: ClassTable, kind: Kind) -> None:
+def check_road(seen: TaskMask, classes: ClassTable, kind: QuestionKind) -> None:
     """A network may not take for a flood what the rules find too little to judge.
 
     A learned filter sends mere samples of a road, so its masks cannot be held to that.
     """
-    if kind is Kind.DAMAGE or (seen.task and seen.task.weights):
+    if kind is QuestionKind.DAMAGE or (seen.task and seen.task.weights):
         return
-    if Survey(seen.mask, classes).answer(kind) == SOME_WATER:
+    if RuleAnswerer(seen.mask, classes).answer(kind) == SOME_WATER:
         raise CannotAnswerError(SOME_WATER_REFUSAL)
 
 
@@ -164,6 +165,6 @@ def reassures(question: Question, reply: str) -> bool:
 
 def stands_despite_gaps(question: Question, answer: str) -> bool:
     """Flooding that was seen is there, whatever was not. A count or a "dry" needs the whole."""
-    if question.kind is Kind.FLOODED_BUILDINGS:
+    if question.kind is QuestionKind.FLOODED_BUILDINGS:
         return question.no_if not in (None, answer)
     return (question.kind, answer) in _SHOWS_FLOODING

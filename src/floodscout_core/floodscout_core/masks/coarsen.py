@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from floodscout_core.images.frame import Mask
+from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.classes import DRY_ROLES, UNKNOWN, ClassTable, Role
+from floodscout_core.masks.grid import Size, cell_of_pixel
 from floodscout_core.runtime import compiling
-from floodscout_link.protocol.grid import Size, cell_of_pixel
 
 Kinds = NDArray[np.uint8]
 """What each of the 256 values of a mask is."""
@@ -42,6 +42,16 @@ def coarsen(mask: Mask, grid: Size, kinds: Kinds, *, least_wet: float = 0.5) -> 
     xs = np.searchsorted(cell_of_pixel(width, columns), np.arange(columns + 1))
     ys = np.searchsorted(cell_of_pixel(height, rows), np.arange(rows + 1))
     return _coarsen(mask, xs, ys, kinds, least_wet)
+
+
+def downscale(mask: Mask, classes: ClassTable, max_side: int) -> Mask:
+    """A cell with any water in it is water, and one with unseen ground is never dry."""
+    width, height = size_of(mask)
+    scale = max_side / max(width, height)
+    if scale >= 1:
+        return mask
+    grid = max(1, round(width * scale)), max(1, round(height * scale))
+    return coarsen(np.ascontiguousarray(mask), grid, kinds_of(classes), least_wet=0.0)
 
 
 @compiling.kernel

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from semantic_extractor.answering.questions import (
+from floodscout_core.answering.questions import (
     FLOODED,
     NO_ROAD,
     NOT_FLOODED,
