@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from floodscout.demo.flight import Flight
+from floodscout.demo.flight import DemoFlight
 from scenes import write_datasets
 from ttr_segmentation.weights import load_model
 
@@ -34,7 +34,7 @@ def pytest_report_header():
 
 @pytest.fixture(scope="session")
 def flight():
-    return Flight()
+    return DemoFlight()
 
 
 @pytest.fixture

@@ -14,12 +14,12 @@ from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_core.runtime.clock import Clock
-from floodscout_ground.georeference.ground_reference import Ground
-from floodscout_ground.mission.follower import Follower
+from floodscout_ground.georeference.ground_reference import HeightModel
+from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.mapper import Mapper, Sighting
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import PictureKey, Store
+from floodscout_ground.mission.store import MapStore, MaskKey
 from floodscout_ground.roads.status import Finding, load_roads
 from floodscout_ground.settings import GroundSettings, RoadSettings
 from floodscout_link.codec.detail import DetailEncoder
@@ -64,16 +64,16 @@ def scene(*patches, ground="grass"):
 
 
 def sighting(mask, at=None, *, time_s=0, number=None, drone=1, **facts):
-    key = PictureKey(drone, 0, round(time_s) if number is None else number)
+    key = MaskKey(drone, 0, round(time_s) if number is None else number)
     facts = {"pose": at or pose(), "camera": CAMERA, "classes": FLOODNET} | facts
     return Sighting(key=key, time_s=NOON_S + time_s, mask=mask, **facts)
 
 
 def make_mission(folder, *sightings, **ground):
     folder.mkdir(exist_ok=True)
-    with contextlib.closing(Store(folder, Clock.UTC)) as store:
+    with contextlib.closing(MapStore(folder, Clock.UTC)) as store:
         settings = GroundSettings(**ground or {"takeoff_height_m": "0"})
-        mapper = Mapper(store, Ground(settings, guesses=False))
+        mapper = Mapper(store, HeightModel(settings, guesses=False))
         for each in sightings:
             mapper.add(each)
         mapper.settle()
@@ -107,7 +107,7 @@ def findings_at(folder, *easts):
     """On a road that runs east through home, as of the map's last picture."""
     path = write_osm(folder / "road.osm", [({}, [(-150, 0), (150, 0)])])
     with open_map(folder) as snapshot:
-        found = load_roads(RoadSettings(roads=str(path))).survey(snapshot, snapshot.now_s(None))
+        found = load_roads(RoadSettings(roads=str(path))).status(snapshot, snapshot.now_s(None))
     steps = (found.network.nearest(to_cells(*degrees(east, 0))[0])[0] for east in easts)
     return [Finding(found.findings[found.at(step)]).name for step in steps]
 
@@ -123,9 +123,7 @@ def packets(mask, at, *, number, time_s, drone=1, run=7, is_verified=True, key=b
         time_is_verified=is_verified,
         pose=at,
     )
-    return (
-        packer(key=key).description(picture) + DetailEncoder(picture, packer(key=key)).exact.packets
-    )
+    return packer(key=key).metadata(picture) + DetailEncoder(picture, packer(key=key)).exact.packets
 
 
 @contextlib.contextmanager
@@ -152,9 +150,9 @@ def record(folder, heard):
 
 
 def follow(folder, *, now_s=math.inf, is_killed=False):
-    with contextlib.closing(Store(folder, Clock.UTC)) as store:
-        ground = Ground(GroundSettings(takeoff_height_m="0"))
-        follower = Follower(folder / "link.fslink", store, ground, PacketAuth())
+    with contextlib.closing(MapStore(folder, Clock.UTC)) as store:
+        ground = HeightModel(GroundSettings(takeoff_height_m="0"))
+        follower = RecordingFollower(folder / "link.fslink", store, ground, PacketAuth())
         follower.catch_up(now_s)
         if not is_killed:
             follower.finish()

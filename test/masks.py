@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_link.protocol.auth import PacketAuth
-from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Packer
 from floodscout_link.receiver.receiver import Receiver
 
 FLOODED_BUILDING, DRY_BUILDING, FLOODED_ROAD, DRY_ROAD, WATER, TREE, GRASS = 1, 2, 3, 4, 5, 6, 9
 ANY_VALUE = st.integers(0, 255)
-DESCRIPTION = StreamMetadata(classes=FLOODNET)
+METADATA = StreamMetadata(classes=FLOODNET)
 
 
 def blobs(width=256, height=192, seed=0, values=(GRASS, WATER, TREE, 4, 2), side=40):
@@ -48,16 +48,16 @@ def street(*, flooded=2, dry=3, road=DRY_ROAD, size=(512, 384)):
     return cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def picture_of(mask, description=DESCRIPTION, **facts):
+def picture_of(mask, metadata=METADATA, **facts):
     defaults = {"origin": Origin(1, 7), "number": 0, "time_ms": 1_800_000_000_000}
-    caption = FrameHeader(
-        size=size_of(mask), description_number=int(bool(description)), **defaults | facts
+    header = FrameHeader(
+        size=size_of(mask), metadata_number=int(bool(metadata)), **defaults | facts
     )
-    return Picture(caption=caption, mask=mask, description=description)
+    return MaskFrame(header=header, mask=mask, metadata=metadata)
 
 
 def packer(packet_bytes=249, key=b""):
-    return Packer(packet_bytes=packet_bytes, seal=PacketAuth(key))
+    return Packer(packet_bytes=packet_bytes, auth=PacketAuth(key))
 
 
 def receive(packets, key=b""):
@@ -68,7 +68,7 @@ def receive(packets, key=b""):
 
 
 def pictures(receiver):
-    return [receiver.picture(picture_id) for picture_id in sorted(receiver.ids())]
+    return [receiver.frame(mask_id) for mask_id in sorted(receiver.ids())]
 
 
 def hides_water(shown, truth):

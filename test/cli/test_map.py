@@ -15,7 +15,7 @@ from PIL.ExifTags import IFD, Base
 import autopilots
 from floodscout import InputError, MapSettings, make_map
 from floodscout.cli import main
-from floodscout.demo.flight import RATE_HZ, Flight
+from floodscout.demo.flight import RATE_HZ, DemoFlight
 from floodscout.demo.village import HEIGHT_PX, WIDTH_PX
 from floodscout_core.messages import topics
 from floodscout_core.messages.to_msg import image_fields
@@ -50,13 +50,13 @@ def plain(local):
 def crabbing(tmp_path_factory):
     """Eight seconds of turning and flying sideways, and zooming in by half from the third."""
     folder, times = tmp_path_factory.mktemp("crabbing"), range(100, 300)
-    flight = Flight(path=crabbing_circuit, size=SMALL)
+    flight = DemoFlight(path=crabbing_circuit, size=SMALL)
 
     def zoom(time_s):
         return float(np.interp(time_s, (3, 5), (1, 1.5)))
 
     def image(index):
-        lens = Flight(path=crabbing_circuit, size=SMALL)
+        lens = DemoFlight(path=crabbing_circuit, size=SMALL)
         focal_px = (lens.camera.focal_px[0] * zoom(index / RATE_HZ - 4),) * 2
         lens.camera = dataclasses.replace(lens.camera, focal_px=focal_px)
         return lens.render(index)[0]
@@ -81,7 +81,7 @@ def test_a_video_without_angles_is_mapped_by_its_motion(crabbing, tmp_path, caps
     middle = np.zeros((HEIGHT_PX, WIDTH_PX), bool)
     middle[450:650, 850:1400] = True
     with open_map(tmp_path / "map") as snapshot:
-        assert score_water(snapshot, Flight().village.truth, middle)["water_iou"] > 0.75
+        assert score_water(snapshot, DemoFlight().village.truth, middle)["water_iou"] > 0.75
     assert main(command) == 2 and "--overwrite" in capsys.readouterr().err
 
     (tmp_path / "map/flood-2024.tif").write_text("mine")
@@ -101,7 +101,7 @@ def test_a_video_without_angles_is_mapped_by_its_motion(crabbing, tmp_path, caps
 
 
 def headings(path, indices, off_deg=0):
-    flight, finder = Flight(path=path, size=SMALL), HeadingFinder(path(0).pitch_deg + off_deg)
+    flight, finder = DemoFlight(path=path, size=SMALL), HeadingFinder(path(0).pitch_deg + off_deg)
     marks = [
         finder.track(flight.render(n)[0], n / RATE_HZ, pose.on_earth(), flight.camera, pose.up_m)
         for n, pose in zip(indices, map(flight.pose, indices), strict=True)

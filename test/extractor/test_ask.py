@@ -17,7 +17,7 @@ from floodscout_core.masks.classes import FLOODNET, UNKNOWN, WATER_OR_LAND, Clas
 from floodscout_core.masks.grid import enlarge
 from floodscout_core.masks.task_mask import Task, TaskMask, rectangles
 from floodscout_link.codec.detail import DetailEncoder
-from floodscout_link.files.mask_files import write_picture, write_task_mask
+from floodscout_link.files.mask_files import write_frame, write_task_mask
 from floodscout_link.protocol.metadata import StreamMetadata
 from masks import (
     DRY_BUILDING,
@@ -425,10 +425,10 @@ def test_damage_rises_with_the_flooded_buildings():
 
 def received(tmp_path, made, keep=slice(None), described=True, grid=None):
     picture = picture_of(made.mask, StreamMetadata(classes=made.classes, task=made.task))
-    renderer = DetailEncoder(picture, small := packer(128))
-    parts = (renderer.on_grid(grid) if grid else renderer.exact).packets
-    (arrived,) = pictures(receive(small.description(picture) * described + parts[keep]))
-    write_picture(tmp_path / "received.png", arrived)
+    encoder = DetailEncoder(picture, small := packer(128))
+    parts = (encoder.on_grid(grid) if grid else encoder.exact).packets
+    (arrived,) = pictures(receive(small.metadata(picture) * described + parts[keep]))
+    write_frame(tmp_path / "received.png", arrived)
     return tmp_path / "received.png"
 
 
@@ -457,7 +457,7 @@ def test_a_lost_region_is_named_and_only_what_was_seen_flooded_still_stands(tmp_
         ask(tmp_path / "back/received.png", QuestionKind.BUILDINGS.value)
 
 
-def test_a_mask_is_not_read_before_its_description_or_from_a_sketch(tmp_path):
+def test_a_mask_is_not_read_before_its_metadata_or_from_a_preview(tmp_path):
     made = load_task("map").apply(street(), FLOODNET)
     for question in (QuestionKind.BUILDINGS.value, QuestionKind.DAMAGE.value):
         with pytest.raises(CannotAnswerError, match="description has not arrived"):

@@ -16,7 +16,7 @@ from floodscout import MapSettings, make_map
 from floodscout.mapping.flight_segmenter import FlightSegmenter
 from floodscout_core.geometry.pose import CameraAngles
 from floodscout_core.geometry.rotation import Rotation
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import tiles
 from floodscout_ground.mission.cells import (
     COVERED,
@@ -129,11 +129,11 @@ def test_one_nearer_dry_picture_does_not_undo_several_wet_ones(tmp_path, glint):
     assert (seen.kind[0], seen.confidence[0]) == (WATER, pytest.approx(0.73, abs=0.02))
 
 
-def test_the_exact_copy_of_a_picture_takes_the_place_of_its_sketch(tmp_path):
+def test_the_exact_copy_of_a_picture_takes_the_place_of_its_preview(tmp_path):
     exact = sighting(scene(POND, ("unknown", 50, -100, 100, 100)))
-    sketch = sighting(scene(("water", -25, -25, 25, 25)), coarse_grid=(25, 25))
+    preview = sighting(scene(("water", -25, -25, 25, 25)), coarse_grid=(25, 25))
     alone = make_mission(tmp_path / "alone", exact)
-    for name, views in ("a", [sketch, exact]), ("b", [exact, sketch]):
+    for name, views in ("a", [preview, exact]), ("b", [exact, preview]):
         for view in views:
             make_mission(tmp_path / name, view)
         assert are_alike(alone, tmp_path / name)
@@ -141,9 +141,9 @@ def test_the_exact_copy_of_a_picture_takes_the_place_of_its_sketch(tmp_path):
 
 def test_a_lesser_copy_takes_no_water_away(tmp_path):
     finer = sighting(scene(POND), coarse_grid=(100, 100))
-    sketch = sighting(scene(("water", 40, 40, 60, 60)), coarse_grid=(10, 10))
+    preview = sighting(scene(("water", 40, 40, 60, 60)), coarse_grid=(10, 10))
     part = sighting(scene(("grass", -10, -10, 10, 10), ground="unknown"), is_partial=True)
-    make_mission(tmp_path, finer, sketch, part)
+    make_mission(tmp_path, finer, preview, part)
     assert kinds_at(tmp_path, (0, 0), (50, 50), (-50, 0)) == [WATER, WATER, DRY]
 
 
@@ -209,8 +209,12 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
             shared_data / "flights/village" / row["photo"]
         )
     settings = MapSettings()
-    spotter = FlightSegmenter(Segmenter(SegmenterSettings(reuse="off")), Ground(settings), settings)
-    seen = spotter.sightings(open_flight(tmp_path / "photos", settings), 1, threading.Event())
+    flight_segmenter = FlightSegmenter(
+        Segmenter(SegmenterSettings(reuse="off")), HeightModel(settings), settings
+    )
+    seen = flight_segmenter.sightings(
+        open_flight(tmp_path / "photos", settings), 1, threading.Event()
+    )
 
     home = float(truth[0]["latitude"]), float(truth[0]["longitude"])
     side, step_m, views = 800, 3.0, []

@@ -21,7 +21,7 @@ from floodscout_core.runtime.clock import Clock
 from floodscout_core.runtime.health import Health, Level
 from floodscout_ground.mission.cells import COVERED, DRY, FLOODED_BUILDING, WATER
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import PictureKey, Store
+from floodscout_ground.mission.store import MapStore, MaskKey
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.live import LiveMap
 from maps import (
@@ -73,15 +73,15 @@ def test_a_map_that_was_cut_short_ends_as_one_that_was_not(tmp_path, cut):
     assert are_alike(whole, follow(record(broken, heard[cut:])))
 
 
-def test_late_parts_and_a_late_description_fill_the_map_in(tmp_path):
+def test_late_parts_and_a_late_metadata_fill_the_map_in(tmp_path):
     heard = sortie(5)
-    whole, (description, *_) = follow(record(tmp_path / "whole", heard)), heard[0][1]
+    whole, (metadata, *_) = follow(record(tmp_path / "whole", heard)), heard[0][1]
     early, late = [(t, some[1:2]) for t, some in heard], [(t + 60, some[2:]) for t, some in heard]
     parted = follow(record(tmp_path / "parted", early))
     assert summary(parted)["pictures_left_off"] == {
         "its class table and camera have not arrived": 5
     }
-    follow(record(parted, [(NOON_S + 30, [description])]))
+    follow(record(parted, [(NOON_S + 30, [metadata])]))
     assert 0 < summary(parted)["dry_area_ha"] < summary(whole)["dry_area_ha"]
     follow(record(parted, late))
     with open_map(parted) as first, open_map(whole) as second:
@@ -125,7 +125,7 @@ def test_one_stamp_from_the_future_pins_nothing(tmp_path):
     )
 
 
-def test_pictures_that_wait_for_their_description_outlast_a_restart(tmp_path):
+def test_pictures_that_wait_for_their_metadata_outlast_a_restart(tmp_path):
     rising = hover(scene(POND), range(10, 15), drone=2)
     follow(record(tmp_path, hover(scene(), range(5)) + [(t, some[1:]) for t, some in rising]))
     with open_map(tmp_path) as snapshot:
@@ -212,7 +212,7 @@ def test_a_damaged_map_is_set_aside_and_made_again(tmp_path, damage, monkeypatch
     assert are_alike(whole, folder)
 
 
-def test_a_sealed_recording_asks_for_its_key(tmp_path):
+def test_a_signed_recording_asks_for_its_key(tmp_path):
     folder = record(tmp_path / "mission", sortie(3, key=b"sixteen characters"))
     with pytest.raises(InputError, match="key"):
         make_map(folder / "link.fslink", tmp_path / "map")
@@ -225,8 +225,8 @@ def test_a_sealed_recording_asks_for_its_key(tmp_path):
 
 def test_a_map_of_format_1_shows_the_same_once_its_cells_are_evidence(tmp_path):
     old, new = (shutil.copytree(GOLDEN, tmp_path / name) for name in ("old", "new"))
-    with contextlib.closing(Store(new, Clock.UTC)) as store:
-        store.tiles.recount([PictureKey(0, 0, 0)], lambda _: None)
+    with contextlib.closing(MapStore(new, Clock.UTC)) as store:
+        store.tiles.recount([MaskKey(0, 0, 0)], lambda _: None)
         store.commit()
     with open_map(old) as first, open_map(new) as second:
         assert first.revision < second.revision and first.summary() == second.summary()

@@ -19,7 +19,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from floodscout import InputError
 from floodscout.cli import main
 from floodscout_core.geometry.lens import Lens, LensSettings
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.projection import project
 from floodscout_ground.georeference.terrain import GEOD, to_degrees
 from floodscout_ground.settings import GroundSettings
@@ -218,7 +218,7 @@ def surveyed(truth, name):
 @pytest.mark.parametrize("has_surface", [True, False])
 def test_the_phantom_photos_against_their_bundle_adjustment(shared_data, has_surface):
     truth, misses, stated = shared_data / "photos/p4rtk_oblique_truth", [], []
-    ground = Ground(GroundSettings(dem=str(truth / "dsm.tif") * has_surface))
+    ground = HeightModel(GroundSettings(dem=str(truth / "dsm.tif") * has_surface))
     for path in sorted(shared_data.glob("photos/p4rtk_oblique/*.tif")):
         taken, (pixels, places) = (
             read_dji_photo(path, Lens(LensSettings())),

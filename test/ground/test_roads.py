@@ -42,19 +42,19 @@ from maps import (
 EAST_WEST = [(-150, 0), (150, 0)]
 
 
-def survey(folder, ways, *patches, places=(), after_s=0, home=HOME):
+def status(folder, ways, *patches, places=(), after_s=0, home=HOME):
     make_mission(folder, sighting(scene(*patches), pose(home=home)))
     return states(folder, write_osm(folder / "roads.osm", ways, places, home), after_s)
 
 
 def states(folder, path, after_s=0):
     with open_map(folder) as snapshot:
-        return load_roads(RoadSettings(roads=str(path))).survey(snapshot, NOON_S + after_s)
+        return load_roads(RoadSettings(roads=str(path))).status(snapshot, NOON_S + after_s)
 
 
-def findings(stretches, *places, home=HOME):
-    steps = (stretches.network.nearest(to_cells(*degrees(*p, home))[0])[0] for p in places)
-    return [Finding(stretches.findings[stretches.at(step)]).name for step in steps]
+def findings(status, *places, home=HOME):
+    steps = (status.network.nearest(to_cells(*degrees(*p, home))[0])[0] for p in places)
+    return [Finding(status.findings[status.at(step)]).name for step in steps]
 
 
 def legs(route):
@@ -64,7 +64,7 @@ def legs(route):
 @pytest.mark.parametrize("home", [HOME, (-16.8, 179.9999)])
 def test_a_road_is_flooded_uncertain_clear_or_unseen(tmp_path, home):
     patches = POND, ("water", 55, 4, 65, 30), ("tree", -70, -5, -60, 5)
-    found = survey(tmp_path, [({}, EAST_WEST)], *patches, home=home)
+    found = status(tmp_path, [({}, EAST_WEST)], *patches, home=home)
     expected = {0: "FLOODED", 18: "FLOODED", 23: "NEAR_WATER", 35: "CLEAR", 60: "NEAR_WATER"}
     expected |= {-65: "UNSEEN", -95: "CLEAR", -105: "UNSEEN"}
     assert findings(found, *((x, 0) for x in expected), home=home) == list(expected.values())
@@ -73,8 +73,8 @@ def test_a_road_is_flooded_uncertain_clear_or_unseen(tmp_path, home):
     assert sum(lengths.values()) == pytest.approx(300, abs=3)
 
 
-def test_an_old_sighting_is_uncertain_and_old_water_still_cuts(tmp_path):
-    found = survey(tmp_path, [({}, EAST_WEST)], POND, after_s=31 * 60)
+def test_an_old_view_is_uncertain_and_old_water_still_cuts(tmp_path):
+    found = status(tmp_path, [({}, EAST_WEST)], POND, after_s=31 * 60)
     assert findings(found, (0, 0), (50, 0)) == ["FLOODED", "OLD"]
 
 
@@ -91,11 +91,11 @@ def test_an_old_sighting_is_uncertain_and_old_water_still_cuts(tmp_path):
 def test_water_under_a_bridge_does_not_cut_it_and_a_tunnel_is_never_seen(
     tmp_path, tags, deck, expected
 ):
-    assert findings(survey(tmp_path, [(tags, EAST_WEST)], POND, *deck), (0, 0), (60, 0)) == expected
+    assert findings(status(tmp_path, [(tags, EAST_WEST)], POND, *deck), (0, 0), (60, 0)) == expected
 
 
 def test_a_dry_bridge_says_nothing_of_the_underpass(tmp_path):
-    found = survey(tmp_path, [({"bridge": "yes"}, EAST_WEST), ({}, [(0, -90), (0, 90)])])
+    found = status(tmp_path, [({"bridge": "yes"}, EAST_WEST), ({}, [(0, -90), (0, 90)])])
     assert findings(found, (5, 0), (0, 5), (0, 30)) == ["CLEAR", "UNSEEN", "CLEAR"]
     make_mission(tmp_path, sighting(scene(("water", -3, 5, 3, 9)), time_s=1))
     found = states(tmp_path, tmp_path / "roads.osm")
@@ -112,12 +112,12 @@ def test_a_dry_bridge_says_nothing_of_the_underpass(tmp_path):
     ],
 )
 def test_a_road_under_any_deck_is_unseen(tmp_path, above, tags):
-    assert findings(survey(tmp_path, [(tags, EAST_WEST), *above]), (2, 0)) == ["UNSEEN"]
+    assert findings(status(tmp_path, [(tags, EAST_WEST), *above]), (2, 0)) == ["UNSEEN"]
 
 
 @pytest.mark.parametrize("name", ["tree", "background", "flooded building"])
 def test_only_dry_ground_opens_a_flooded_road(tmp_path, name):
-    survey(tmp_path, [({}, EAST_WEST)], POND)
+    status(tmp_path, [({}, EAST_WEST)], POND)
     for time_s, ground, finding in (10, name, "FLOODED"), (320, "dry road", "CLEAR"):
         make_mission(tmp_path, sighting(scene(ground=ground), pose(up=40), time_s=time_s))
         assert findings(states(tmp_path, tmp_path / "roads.osm"), (0, 0)) == [finding]
@@ -125,7 +125,7 @@ def test_only_dry_ground_opens_a_flooded_road(tmp_path, name):
 
 def test_cut_roads_and_cut_off_places_are_named(tmp_path):
     island = ({"name": "Never Joined"}, [(300, 300), (400, 300)])
-    report = RoadReport(survey(tmp_path, [*TOWN, island], POND, places=FARM)).summary
+    report = RoadReport(status(tmp_path, [*TOWN, island], POND, places=FARM)).summary
     assert [(road["name"], round(road["length_m"], -1)) for road in report["cut"]] == [
         (MARKUP, 40),
         ("Farm Track", 20),
@@ -136,7 +136,7 @@ def test_cut_roads_and_cut_off_places_are_named(tmp_path):
 
 
 def test_a_route_goes_round_by_seen_roads_and_marks_the_rest(tmp_path):
-    found = survey(tmp_path, TOWN, POND)
+    found = status(tmp_path, TOWN, POND)
     route = find_route(found, degrees(-50, 30 - 28), degrees(140, 40))
     assert legs(route) == [
         (MARKUP, "clear"),
@@ -168,18 +168,18 @@ def test_a_route_goes_round_by_seen_roads_and_marks_the_rest(tmp_path):
 )
 def test_where_there_is_no_route_it_says_why(tmp_path, end, cause):
     with pytest.raises(NoRouteError, match=cause):
-        find_route(survey(tmp_path, TOWN, POND), degrees(-50, 0), degrees(*end))
+        find_route(status(tmp_path, TOWN, POND), degrees(-50, 0), degrees(*end))
 
 
 def test_roads_follow_the_map_as_it_changes(tmp_path):
     roads = load_roads(RoadSettings(roads=str(write_osm(tmp_path / "roads.osm", TOWN))))
     for time_s, patches, finding in (0, [], "CLEAR"), (1, [POND], "FLOODED"):
         with open_map(make_mission(tmp_path, sighting(scene(*patches), time_s=time_s))) as snapshot:
-            assert findings(roads.survey(snapshot, NOON_S), (10, 0)) == [finding]
+            assert findings(roads.status(snapshot, NOON_S), (10, 0)) == [finding]
 
 
 def test_the_route_command(tmp_path, capsys):
-    survey(tmp_path, TOWN, POND)
+    status(tmp_path, TOWN, POND)
     ends = (
         f"--{name}={','.join(map(str, degrees(x, 0)))}" for name, x in (("start", -50), ("end", 50))
     )
@@ -241,12 +241,12 @@ def test_no_route_on_real_streets_crosses_the_water(shared_data, tmp_path, name)
     home = tuple(spots[np.abs(spots - np.median(spots, 0)).sum(1).argmin()])
     mask = np.where(scene(("water", -8, -30, 8, 30)) == ID["water"], ID["water"], ID["dry road"])
     make_mission(tmp_path, sighting(mask.astype(np.uint8), pose(up=200, home=home)))
-    stretches, count = states(tmp_path, path), 0
-    assert RoadReport(stretches).summary["cut"]
+    status, count = states(tmp_path, path), 0
+    assert RoadReport(status).summary["cut"]
     with open_map(tmp_path) as snapshot:
         for start, end in rng.choice(spots, (40, 2)):
             with contextlib.suppress(NoRouteError):
-                for leg in find_route(stretches, start, end)["features"]:
+                for leg in find_route(status, start, end)["features"]:
                     points = to_cells(*np.transpose(leg["geometry"]["coordinates"])[::-1])
                     for one, other in itertools.pairwise(points):
                         along = np.linspace(one, other, 200)

@@ -32,7 +32,7 @@ VIEW = scene(POND, STREAM)
 
 def fly(store, count=4, *, north=0, is_verified=True, unvalidated=False, **options):
     """East at 50 m/s. Returns what the radio would carry, with its times."""
-    description = StreamMetadata(classes=FLOODNET, camera=CAMERA, unvalidated=unvalidated)
+    metadata = StreamMetadata(classes=FLOODNET, camera=CAMERA, unvalidated=unvalidated)
     sent = []
     with contextlib.closing(Sender(SenderSettings(store=str(store), **options))) as sender:
         for step in range(10 * count + 30):
@@ -41,7 +41,7 @@ def fly(store, count=4, *, north=0, is_verified=True, unvalidated=False, **optio
                     mask=VIEW if not step else scene(ground="nothing" if step < 30 else "grass"),
                     time_s=NOON_S + step / 10,
                     time_is_verified=is_verified,
-                    description=description,
+                    metadata=metadata,
                     pose=pose(5 * step, north),
                 )
                 sender.offer(seen)

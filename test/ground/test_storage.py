@@ -35,14 +35,14 @@ class Radio:
     overhead_bytes, max_packet_bytes = 0, 1400
 
     def __init__(self):
-        self.arriving, self.acknowledged, self.seal = [], set(), PacketAuth()
+        self.arriving, self.acknowledged, self.auth = [], set(), PacketAuth()
 
     def receive(self):
         heard, self.arriving = self.arriving, []
         return [(packet, None) for packet in heard]
 
     def send(self, packet, to=None):
-        self.acknowledged |= set(parse(packet, self.seal).fingerprints)
+        self.acknowledged |= set(parse(packet, self.auth).fingerprints)
 
     def close(self):
         """It holds nothing."""
@@ -290,7 +290,7 @@ def test_a_keyed_station_stores_no_junk_and_few_replays(tmp_path):
     (tmp_path / "key").write_bytes(KEY)
     sound, rng = seen(scene(POND), 0, key=KEY), random.Random(0)
     with station_in(tmp_path / "mission", key_file=str(tmp_path / "key")) as post:
-        post.radio.seal = PacketAuth(KEY)
+        post.radio.auth = PacketAuth(KEY)
         post.hear([rng.randbytes(1000) for _ in range(300)] + seen(scene(), 9) + sound)
         assert recorded(tmp_path / "mission") == sound
         for _ in range(4):

@@ -7,11 +7,11 @@ import pytest
 
 from floodscout import MapSettings
 from floodscout_core.runtime.clock import Clock
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission.cells import DRY, UNTIMED, WATER
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.roads.status import Finding, load_roads
 from floodscout_ground.station.recovery import map_recording
 from floodscout_link.protocol.auth import PacketAuth
@@ -120,10 +120,10 @@ def test_dry_ground_is_withdrawn_also_from_folded_views(tmp_path, monkeypatch):
 def test_the_recordings_from_the_field_show_the_road_flooded(shared_data, tmp_path, name):
     cases = shared_data.parent / "cases/clocks"
     settings = MapSettings(takeoff_height_m="0", roads=str(cases / "roads.osm"))
-    with contextlib.closing(Store(tmp_path, Clock.UTC)) as store:
-        map_recording(cases / f"{name}.fslink", store, Ground(settings), PacketAuth())
+    with contextlib.closing(MapStore(tmp_path, Clock.UTC)) as store:
+        map_recording(cases / f"{name}.fslink", store, HeightModel(settings), PacketAuth())
     with open_map(tmp_path) as snapshot:
-        found = load_roads(settings).survey(snapshot, snapshot.now_s(None))
+        found = load_roads(settings).status(snapshot, snapshot.now_s(None))
     steps = (found.network.nearest(to_cells(-0.0001994, -30 + n / 1e5)[0])[0] for n in range(31))
     states = {Finding(found.findings[found.at(step)]).state for step in steps}
     assert "flooded" in states and "clear" not in states

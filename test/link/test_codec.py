@@ -10,7 +10,7 @@ from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_core.masks.coarsen import coarsen, kinds_of
 from floodscout_core.masks.grid import enlarge, exact_cells
 from floodscout_link.codec import prediction
-from floodscout_link.codec.coder import CARRIED, MAX_RUN_CELLS, decode_run, encode_run
+from floodscout_link.codec.coder import MAX_RUN_CELLS, PREDICTED, decode_run, encode_run
 from floodscout_link.codec.detail import DetailEncoder, Stage
 from masks import (
     FLOODED_ROAD,
@@ -32,7 +32,7 @@ LISTED = st.sampled_from([*range(10), UNKNOWN])
 
 @given(any_masks(), st.integers(30, 1400), st.integers(0, 255))
 def test_each_run_decodes_by_itself(mask, max_bytes, carried):
-    cells, start = np.where(mask == carried, CARRIED, mask).astype(np.int16), 0
+    cells, start = np.where(mask == carried, PREDICTED, mask).astype(np.int16), 0
     while start < cells.size:
         count, code = encode_run(cells, start, max_bytes)
         assert count and len(code) <= max_bytes
@@ -44,7 +44,7 @@ def test_each_run_decodes_by_itself(mask, max_bytes, carried):
 @given(st.binary(max_size=300), st.integers(1, 8192), st.integers(0, 10**6), st.integers(1, 5000))
 def test_any_bytes_decode_to_cells_or_to_nothing(code, width, start, count):
     run = decode_run(code, width=width, start=start, count=count)
-    assert run is None or (len(run) == count and 0 <= run.min() <= run.max() <= CARRIED)
+    assert run is None or (len(run) == count and 0 <= run.min() <= run.max() <= PREDICTED)
 
 
 def test_a_run_is_bounded_however_cheap_its_cells():
@@ -96,11 +96,11 @@ def test_a_cell_takes_its_commonest_class_on_its_side():
 def test_a_stream_one_pixel_wide_is_never_dry_at_any_budget(max_bytes):
     mask = blobs(512, 384, side=25)
     cv2.line(mask, (0, 10), (511, 300), WATER)
-    rendition = DetailEncoder(picture_of(mask), packer(128), min_iou=0.8).sketch(max_bytes)
-    (picture,) = pictures(receive(rendition.packets))
-    assert rendition.size_bytes <= max(max_bytes, 128)
-    assert (rendition.stage == Stage.SKETCH) == (max_bytes < 10_000)
-    assert picture.grid == size_of(rendition.cells) and not picture.is_exact
+    layer = DetailEncoder(picture_of(mask), packer(128), min_iou=0.8).preview(max_bytes)
+    (picture,) = pictures(receive(layer.packets))
+    assert layer.size_bytes <= max(max_bytes, 128)
+    assert (layer.stage == Stage.PREVIEW) == (max_bytes < 10_000)
+    assert picture.grid == size_of(layer.cells) and not picture.is_exact
     assert not hides_water(picture.mask, mask)
 
 
@@ -138,9 +138,9 @@ def carried():
     first, second = world[:, :512].copy(), world[:, 40:552].copy()
     second[200:203, 100:103] = WATER
     key = DetailEncoder(picture_of(first), packer(128), min_iou=0.8).on_grid((128, 96))
-    renderer = DetailEncoder(picture_of(second, number=1), packer(128), min_iou=0.8)
-    rival = renderer.on_grid((128, 96))
-    return second, key, rival, renderer.carried(rival, key.cells, 0, translation(40, 0))
+    encoder = DetailEncoder(picture_of(second, number=1), packer(128), min_iou=0.8)
+    rival = encoder.on_grid((128, 96))
+    return second, key, rival, encoder.inter_frame(rival, key.cells, 0, translation(40, 0))
 
 
 def test_only_what_is_new_is_sent(carried):

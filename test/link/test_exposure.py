@@ -62,7 +62,7 @@ def test_a_launch_refuses_before_it_starts_a_node(tmp_path, launch, node):
 
 
 @pytest.mark.parametrize("port", ["udpin:0.0.0.0:14571", "mavlink:udpin:[::]:1", "udpin:drone:1"])
-def test_the_poses_port_takes_the_waiver_since_no_key_seals_it(tmp_path, port):
+def test_the_poses_port_takes_the_waiver_since_no_key_signs_it(tmp_path, port):
     def pose(**arguments):
         given = {"mavlink": port} | arguments
         processes = plan("onboard", given, config=ROOT / "config", scratch=tmp_path)

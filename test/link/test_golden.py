@@ -12,7 +12,7 @@ from floodscout.cli import main
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_link.codec.coder import decode_run
 from floodscout_link.files.recording import PACKET, Recording
-from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.auth import read_auth
 from floodscout_link.protocol.packets import Acknowledgement, Part, parse
 from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
@@ -89,19 +89,19 @@ def test_a_store_unpacks_and_its_backlog_is_sent(tmp_path):
 
 @pytest.mark.parametrize(("name", "key_file"), [("packed.fslink", ""), ("flight.fslink", KEY_FILE)])
 def test_the_encoder_still_writes_the_same_bytes(name, key_file):
-    seal, layers = read_seal(str(key_file)), {}
+    auth, layers = read_auth(str(key_file)), {}
     for record in Recording(GOLDEN / name):
-        if record.kind == PACKET and isinstance(part := parse(record.body, seal), Part):
-            layers.setdefault((part.caption, part.layer), {})[part.start] = part, record.body
+        if record.kind == PACKET and isinstance(part := parse(record.body, auth), Part):
+            layers.setdefault((part.header, part.layer), {})[part.start] = part, record.body
     checked = []
-    for (caption, layer), by_start in layers.items():
+    for (header, layer), by_start in layers.items():
         parts, packets = zip(*(by_start[start] for start in sorted(by_start)), strict=True)
         width, height = layer.grid
         if sum(part.count for part in parts) == width * height:
             runs = [decode_run(p.code, width=width, start=p.start, count=p.count) for p in parts]
             made = packer(128, key_file and key_file.read_bytes().strip())
             cells = np.concatenate(runs).reshape(height, width)
-            again = made.parts(caption, cells, exact=layer.is_exact, reference=layer.reference)
+            again = made.parts(header, cells, exact=layer.is_exact, reference=layer.reference)
             assert again == list(packets)
             checked.append(layer)
     assert len(checked) >= 3 and any(layer.reference for layer in checked) == bool(key_file)
@@ -110,4 +110,4 @@ def test_the_encoder_still_writes_the_same_bytes(name, key_file):
 def test_an_acknowledgement():
     packet = bytes.fromhex("f10203616263646566676881107fd5")
     assert packer().acknowledgement(3, [b"abcd", b"efgh"]) == packet
-    assert parse(packet, read_seal("")) == Acknowledgement(drone=3, fingerprints=(b"abcd", b"efgh"))
+    assert parse(packet, read_auth("")) == Acknowledgement(drone=3, fingerprints=(b"abcd", b"efgh"))

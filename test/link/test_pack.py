@@ -12,7 +12,7 @@ from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_link.files.pack import Label
 from floodscout_link.files.recording import HEADER, LABEL, PACKET, Record, Recorder, Recording
 from floodscout_link.protocol.mask_frame import Origin
-from floodscout_link.receiver.receiver import PictureId
+from floodscout_link.receiver.receiver import MaskId
 from masks import WATER, blobs, hides_water, read_folder, write_folder
 
 MASKS = {
@@ -173,7 +173,7 @@ def test_damage_anywhere_in_a_recording_gives_255_and_never_a_wrong_class(folder
 
 @pytest.mark.parametrize("name", ["../up", "/tmp/root", "a\0b", "", "x" * 300, "a\\b"])
 def test_a_name_in_a_recording_stays_in_the_folder(name, tmp_path):
-    label = Label(PictureId(Origin(1, 2), 3), (4, 5), name)
+    label = Label(MaskId(Origin(1, 2), 3), (4, 5), name)
     (tmp_path / "a").write_bytes(HEADER + Record(LABEL, label.to_bytes()).to_bytes())
     assert floodscout("unpack", tmp_path / "a", "--out", tmp_path / "back") == 0
     lost = {"drone-1_0000000000.000_000002_000003": np.full((5, 4), UNKNOWN)}

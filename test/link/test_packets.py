@@ -13,16 +13,16 @@ from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN, ClassTable, MaskClass, Role
 from floodscout_core.masks.task_mask import Task
-from floodscout_link.codec.coder import CARRIED
+from floodscout_link.codec.coder import PREDICTED
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.codec.prediction import MAX_SHIFT
-from floodscout_link.protocol.auth import PacketAuth, read_seal
+from floodscout_link.protocol.auth import PacketAuth, read_auth
 from floodscout_link.protocol.mask_frame import MAX_TIME_MS, Origin
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Reference, parse
 from floodscout_link.protocol.pose_code import pose_bytes, read_pose
 from floodscout_link.protocol.wire import DroppedError, Fault, Reader
-from floodscout_link.receiver.receiver import PictureId, Receiver
+from floodscout_link.receiver.receiver import MaskId, Receiver
 from masks import blobs, packer, picture_of, pictures, receive
 
 KEY = b"sixteen characters"
@@ -48,7 +48,7 @@ def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
         MaskClass(name=f"clase \u00f1 {i}", color_rgb=(i, 0, 9), role=list(Role)[i % 6])
         for i in range(255)
     ]
-    description = StreamMetadata(
+    metadata = StreamMetadata(
         classes=ClassTable(tuple(classes)),
         task=Task(name="roads", preserves=(3, 4)),
         camera=Camera(
@@ -59,22 +59,22 @@ def test_everything_known_of_a_picture_crosses_in_the_smallest_packets():
             distortion=(-0.1, 0.01, 1e-4, 0.0, 0.003),
         ),
     )
-    sent = picture_of(MASK, description, pose=POSE, time_is_verified=True)
-    sealed = packer(128, KEY)
-    packets = DetailEncoder(sent, sealed).exact.packets + sealed.description(sent)
+    sent = picture_of(MASK, metadata, pose=POSE, time_is_verified=True)
+    signed = packer(128, KEY)
+    packets = DetailEncoder(sent, signed).exact.packets + signed.metadata(sent)
     random.Random(0).shuffle(packets)
     assert max(map(len, packets)) == 128
     (picture,) = pictures(receive(packets, KEY))
-    assert (picture.caption, picture.description) == (sent.caption, description)
+    assert (picture.header, picture.metadata) == (sent.header, metadata)
     assert np.array_equal(picture.mask, MASK)
 
 
 def test_the_longest_header_leaves_room_for_noise():
-    cells = np.random.default_rng(0).integers(0, CARRIED + 1, (130, 200)).astype(np.int16)
-    caption = picture_of(MASK, pose=POSE, number=2**35 - 1, time_ms=MAX_TIME_MS).caption
-    caption = dataclasses.replace(caption, size=(8192, 8192), description_number=2**21 - 1)
-    reference = Reference(caption.number - 1000, (-MAX_SHIFT, MAX_SHIFT) * 4)
-    packets = packer(128, KEY).parts(caption, cells, exact=False, reference=reference)
+    cells = np.random.default_rng(0).integers(0, PREDICTED + 1, (130, 200)).astype(np.int16)
+    header = picture_of(MASK, pose=POSE, number=2**35 - 1, time_ms=MAX_TIME_MS).header
+    header = dataclasses.replace(header, size=(8192, 8192), metadata_number=2**21 - 1)
+    reference = Reference(header.number - 1000, (-MAX_SHIFT, MAX_SHIFT) * 4)
+    packets = packer(128, KEY).parts(header, cells, exact=False, reference=reference)
     assert max(map(len, packets)) == 128
     assert parse(packets[-1], PacketAuth(KEY)).layer.reference == reference
 
@@ -95,13 +95,13 @@ def test_a_lost_packet_loses_its_own_part_and_no_other():
         (picture,) = pictures(receive([packet for packet in packets if packet != lost]))
         part, expected = parse(lost, PacketAuth()), MASK.copy()
         expected.flat[part.start : part.start + part.count] = UNKNOWN
-        assert np.array_equal(picture.mask, expected) and picture.caption.pose == POSE
+        assert np.array_equal(picture.mask, expected) and picture.header.pose == POSE
         assert picture.received_share == pytest.approx(1 - part.count / MASK.size)
 
 
 def test_finer_parts_replace_coarser_ones_in_any_order():
-    renderer = DetailEncoder(picture_of(MASK), packer(128))
-    coarse, fine = renderer.on_grid((32, 24)).packets, renderer.exact.packets
+    encoder = DetailEncoder(picture_of(MASK), packer(128))
+    coarse, fine = encoder.on_grid((32, 24)).packets, encoder.exact.packets
     (partly,) = pictures(receive(fine[:-1] + coarse))
     assert (partly.grid, partly.received_share, partly.is_exact) == ((32, 24), 1, False)
     assert np.array_equal(partly.mask[:100], MASK[:100])
@@ -119,13 +119,13 @@ def test_every_flipped_bit_and_every_cut_is_dropped(key):
     assert (receiver.accepted, receiver.dropped.total()) == (0, len(bad))
 
 
-def resealed(body):
+def resigned(body):
     return bytes(body) + PacketAuth().of(bytes(body))
 
 
 def test_each_fault_is_counted_by_its_name():
     plain, keyed = packets_of()[0], packets_of(key=KEY)[0]
-    newer = resealed(b"\xf2" + plain[1:-4])
+    newer = resigned(b"\xf2" + plain[1:-4])
     clash = packets_of(time_ms=5)[0]
     ack = packer().acknowledgement(1, [b"abcd"])
     receiver = receive([plain, plain, plain[:-1], newer, keyed, b"GET /", bytes(5000), ack, clash])
@@ -142,12 +142,12 @@ def test_each_fault_is_counted_by_its_name():
 
 def test_fuzzed_packets_with_a_good_checksum_do_no_harm():
     small = picture_of(blobs(40, 30, side=8), pose=POSE, number=1)
-    cells = np.where(small.mask == 9, CARRIED, small.mask).astype(np.int16)
+    cells = np.where(small.mask == 9, PREDICTED, small.mask).astype(np.int16)
     seeds = [
-        *packer().description(small),
-        *packer().parts(small.caption, small.mask.astype(np.int16), exact=True),
-        *packer().parts(small.caption, cells, exact=False, reference=Reference(0, (3, -9) * 4)),
-        *packer().parts(picture_of(small.mask).caption, small.mask.astype(np.int16), exact=False),
+        *packer().metadata(small),
+        *packer().parts(small.header, small.mask.astype(np.int16), exact=True),
+        *packer().parts(small.header, cells, exact=False, reference=Reference(0, (3, -9) * 4)),
+        *packer().parts(picture_of(small.mask).header, small.mask.astype(np.int16), exact=False),
     ]
     rng, accepted = random.Random(0), 0
     for _ in range(4000):
@@ -155,11 +155,11 @@ def test_fuzzed_packets_with_a_good_checksum_do_no_harm():
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(1, min(len(body), rng.choice([25, 70, 250])) + 1)
             body[at : at + rng.choice([0, 1, 1, 1, 2])] = rng.randbytes(rng.choice([0, 1, 1, 1, 2]))
-        receiver = receive([resealed(body), *seeds])
+        receiver = receive([resigned(body), *seeds])
         assert receiver.accepted + receiver.dropped.total() == 1 + len(seeds)
         accepted += receiver.accepted > len(seeds)
         for picture in pictures(receiver):
-            assert picture.mask.shape == picture.caption.size[::-1]
+            assert picture.mask.shape == picture.header.size[::-1]
     assert accepted > 100
 
 
@@ -187,7 +187,7 @@ JSON = st.recursive(
 
 
 @given(JSON)
-def test_any_description_is_read_or_dropped(value):
+def test_any_metadata_is_read_or_dropped(value):
     deflater = zlib.compressobj(wbits=-15)
     code = deflater.compress(json.dumps(value).encode()) + deflater.flush()
     try:
@@ -198,7 +198,7 @@ def test_any_description_is_read_or_dropped(value):
         assert StreamMetadata.from_code(read.code) == read
 
 
-def test_descriptions_are_bounded_both_ways():
+def test_metadata_are_bounded_both_ways():
     deflater = zlib.compressobj(9, wbits=-15)
     with pytest.raises(DroppedError):
         StreamMetadata.from_code(deflater.compress(b"[" * 8_000_000) + deflater.flush())
@@ -206,13 +206,13 @@ def test_descriptions_are_bounded_both_ways():
         StreamMetadata(classes=FLOODNET, task=Task(name="x" * 70_000, preserves=())).checked()
 
 
-def test_a_live_receiver_forgets_old_pictures_and_keeps_the_description_in_use():
+def test_a_live_receiver_forgets_old_pictures_and_keeps_the_metadata_in_use():
     receiver = Receiver(max_bytes=20_000)
-    receiver.accept(packer().description(picture_of(MASK))[0])
+    receiver.accept(packer().metadata(picture_of(MASK))[0])
     for number in range(300):
         receiver.accept(packets_of(MASK[:9, :9].copy(), number=number)[0])
     assert 10 < len(list(receiver.ids())) < 40
-    assert receiver.picture(receiver.newest[1]).description.classes == FLOODNET
+    assert receiver.frame(receiver.newest[1]).metadata.classes == FLOODNET
 
 
 def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
@@ -224,9 +224,9 @@ def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
         receiver.accept(DetailEncoder(picture, made).exact.packets[0], now_s)
         return receiver.newest[1]
 
-    assert newest_after(1, 65535, 0) == PictureId(Origin(1, 1), 65535)
+    assert newest_after(1, 65535, 0) == MaskId(Origin(1, 1), 65535)
     assert newest_after(1, 65536, 1).number == newest_after(1, 5, 1).number == 65536
-    restarted = PictureId(Origin(1, 2), 0)
+    restarted = MaskId(Origin(1, 2), 0)
     assert newest_after(2, 0, 2) == newest_after(1, 65537, 2.5) == restarted
     assert (
         newest_after(1, 65538, 60, earlier=True)
@@ -239,7 +239,7 @@ def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
 @pytest.mark.parametrize("saved", [KEY, KEY + b"\r\n", b"\xef\xbb\xbf " + KEY + b"\n\n"])
 def test_a_key_is_the_same_however_it_is_saved(saved, tmp_path):
     (tmp_path / "key").write_bytes(saved)
-    assert read_seal(str(tmp_path / "key")).of(b"x") == PacketAuth(KEY).of(b"x")
+    assert read_auth(str(tmp_path / "key")).of(b"x") == PacketAuth(KEY).of(b"x")
 
 
 @pytest.mark.parametrize(
@@ -249,4 +249,4 @@ def test_a_bad_key_file_is_refused(saved, tmp_path):
     if saved is not None:
         (tmp_path / "key").write_bytes(saved)
     with pytest.raises(InputError, match="openssl rand"):
-        read_seal(str(tmp_path / "key"))
+        read_auth(str(tmp_path / "key"))

@@ -22,7 +22,7 @@ from floodscout_link.sender.sender import Sender
 from floodscout_link.sender.store_file import stored_packets
 from floodscout_link.settings import SenderSettings
 from link_sim.settings import LinkSettings
-from masks import DESCRIPTION, UNKNOWN, WATER, blobs, hides_water, packer, pictures, receive
+from masks import METADATA, UNKNOWN, WATER, blobs, hides_water, packer, pictures, receive
 
 WORLD = blobs(4000, 192, side=50)
 
@@ -41,7 +41,7 @@ def view(left):
     return Observation(
         mask=WORLD[:, left : left + 256].copy(),
         time_s=left,
-        description=DESCRIPTION,
+        metadata=METADATA,
         motion=translation(-left, 0),
     )
 
@@ -63,7 +63,7 @@ def covered(found, *, exact=False):
     """The columns of the world that the ground has. Every picture is checked on the way."""
     columns = np.zeros(WORLD.shape[1], bool)
     for picture in found:
-        left = picture.caption.time_ms // 1000
+        left = picture.header.time_ms // 1000
         assert not hides_water(picture.mask, view(left).mask)
         if picture.is_exact:
             assert np.array_equal(picture.mask, view(left).mask)
@@ -118,8 +118,8 @@ def test_no_picture_leans_on_one_that_was_never_sent(make):
     loop = make(acknowledge=False, interval_s=0.3, cap_bytes_s=2000, refine=False)
     cruise(loop, 2, speed_px_s=0)
     found = pictures(loop.receiver)
-    assert found[0].caption.number > 0  # the first second is silent
-    assert all(p.received_share == 1 and p.description == DESCRIPTION for p in found)
+    assert found[0].header.number > 0  # the first second is silent
+    assert all(p.received_share == 1 and p.metadata == METADATA for p in found)
 
 
 def test_a_hover_costs_little_and_new_water_shows_at_once(make):
@@ -132,14 +132,14 @@ def test_a_hover_costs_little_and_new_water_shows_at_once(make):
     flooded.mask[y, x] = WATER
     loop.sender.offer(flooded)
     rest(loop, 2)
-    assert loop.receiver.picture(loop.receiver.newest[1]).mask[y, x] in (WATER, UNKNOWN)
+    assert loop.receiver.frame(loop.receiver.newest[1]).mask[y, x] in (WATER, UNKNOWN)
 
 
 @pytest.mark.parametrize("acknowledge", [True, False])
 def test_after_an_outage_fresh_pictures_come_before_the_backlog(make, acknowledge):
     loop = make(LinkSettings(outages="5-45"), acknowledge)
     parts = [(time_s, part) for time_s, part in cruise(loop, 55) if time_s > 45]
-    ages = [(time_s, time_s - part.caption.time_ms / 30_000) for time_s, part in parts]
+    ages = [(time_s, time_s - part.header.time_ms / 30_000) for time_s, part in parts]
     assert {int(time_s) for time_s, age in ages if age < 1.5} >= set(range(46, 54))
     rest(loop, 110)
     assert covered(pictures(loop.receiver))[:1900].all()
@@ -153,12 +153,12 @@ def test_one_way_new_ground_does_not_keep_out_what_a_long_outage_swallowed(make)
 
 def test_coarse_ground_overtakes_a_long_exact_layer(make):
     loop = make(LinkSettings(outages="10-14"))
-    intricate = Observation(mask=blobs(600, 600, side=12), time_s=1e6, description=DESCRIPTION)
+    intricate = Observation(mask=blobs(600, 600, side=12), time_s=1e6, metadata=METADATA)
     loop.sender.offer(intricate)
     rest(loop, 9)
     cruise(loop, 6, speed_px_s=120)
     rest(loop, 12)
-    first, *later = sorted(pictures(loop.receiver), key=lambda p: p.caption.number)
+    first, *later = sorted(pictures(loop.receiver), key=lambda p: p.header.number)
     assert not first.is_exact and covered(later)[:900].all()
 
 
@@ -173,11 +173,11 @@ def test_detail_that_one_run_had_no_need_of_is_sent_by_the_next(make):
 
 def test_a_camera_given_in_whole_numbers_is_acknowledged(make):
     camera = Camera(width=256, height=192, focal_px=(800, 800), centre_px=(128, 96))
-    described = dataclasses.replace(DESCRIPTION, camera=camera)
+    described = dataclasses.replace(METADATA, camera=camera)
     loop = make()
-    loop.sender.offer(dataclasses.replace(view(0), description=described))
+    loop.sender.offer(dataclasses.replace(view(0), metadata=described))
     rest(loop, 30)
-    assert loop.sender.owed() == 0 and pictures(loop.receiver)[0].description == described
+    assert loop.sender.owed() == 0 and pictures(loop.receiver)[0].metadata == described
 
 
 def test_acknowledgements_mend_losses_with_fewer_bytes(make, tmp_path):
@@ -202,8 +202,8 @@ def test_a_restart_sends_the_backlog_and_keeps_it_from_passing_for_news(make):
     rest(second, 90)
     columns = covered(found := pictures(second.receiver), exact=True)
     assert columns[2000:2700].all() and columns[:340].all()
-    assert all(picture.description == DESCRIPTION for picture in found)
-    assert second.receiver.caption(second.receiver.newest[1]).time_ms < 100_000
+    assert all(picture.metadata == METADATA for picture in found)
+    assert second.receiver.header(second.receiver.newest[1]).time_ms < 100_000
 
 
 def test_the_store_holds_every_pick_at_full_detail(make, tmp_path):
@@ -211,7 +211,7 @@ def test_the_store_holds_every_pick_at_full_detail(make, tmp_path):
     cruise(loop, 10)
     loop.sender.close()
     found = pictures(receive(stored_packets(tmp_path / "store")))
-    assert len(found) == 11 and found[-1].caption.time_ms == 297_000
+    assert len(found) == 11 and found[-1].header.time_ms == 297_000
     assert covered(found, exact=True)[:553].all() and all(p.is_exact for p in found)
 
 
@@ -298,7 +298,7 @@ def test_a_full_disk_does_not_stop_the_live_picture(make):
     loop = make()
     with full_disk():
         parts = cruise(loop, 6)
-    assert {part.caption.number for _, part in parts} >= {1, 2, 3, 4, 5}
+    assert {part.header.number for _, part in parts} >= {1, 2, 3, 4, 5}
     assert (loop.sender.health().level, "store" in loop.sender.health().message) == (
         Level.ERROR,
         True,

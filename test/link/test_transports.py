@@ -154,9 +154,7 @@ def test_both_ends_are_killed_and_restarted_and_nothing_is_lost(radios, start, t
     assert len(stored) == len(found) > before + 2
     expected = [blobs(seed=seed) for seed in (*range(len(stored) - 2), 200, 201)]
     assert np.array_equal(stored, expected)
-    assert np.array_equal(
-        [p.mask for p in sorted(found, key=lambda p: p.caption.time_ms)], expected
-    )
+    assert np.array_equal([p.mask for p in sorted(found, key=lambda p: p.header.time_ms)], expected)
     assert np.array_equal(read_folder(tmp_path / "mission/latest")["drone-1"], expected[-1])
 
     if heard:
@@ -254,10 +252,10 @@ def test_huge_pictures_from_many_drones_take_turns(tmp_path):
     with listener() as peer:
         for step in range(4):
             for drone in range(3):
-                caption = FrameHeader(origin=Origin(drone, 1), number=step, time_ms=0, size=size)
-                (packet,) = packer().parts(caption, np.zeros((1, 1), np.int16), exact=False)
+                header = FrameHeader(origin=Origin(drone, 1), number=step, time_ms=0, size=size)
+                (packet,) = packer().parts(header, np.zeros((1, 1), np.int16), exact=False)
                 peer.sendto(packet, ("127.0.0.1", port))
-            turns.append([shown.caption.origin.drone for shown in station.step(step, 0.0)])
+            turns.append([shown.header.origin.drone for shown in station.step(step, 0.0)])
     assert turns == [[0], [1], [2], [0]]
     station.close()
 
@@ -320,14 +318,14 @@ def test_the_station_records_all_and_answers_each_drone_where_it_is(tmp_path):
     with listener() as first, listener() as second, listener() as stranger:
         for drone, peer in enumerate((first, second)):
             picture = picture_of(
-                blobs(30, 20), origin=picture_of(blobs()).caption.origin._replace(drone=drone)
+                blobs(30, 20), origin=picture_of(blobs()).header.origin._replace(drone=drone)
             )
             sent.insert(drone, DetailEncoder(picture, packer()).exact.packets[0])
             peer.sendto(sent[drone], ("127.0.0.1", port))
         for packet in sent[2:]:
             stranger.sendto(packet, ("127.0.0.1", port))
         shown = until(lambda: station.step(time.monotonic(), 5.0))
-        assert [picture.caption.origin.drone for picture in shown] == [0, 1]
+        assert [picture.header.origin.drone for picture in shown] == [0, 1]
         for drone, peer in enumerate((first, second)):
             assert peer.recv(200) == packer().acknowledgement(drone, [sent[drone][-4:]])
     assert [(r.body, r.time_ms) for r in Recording(tmp_path / "link.fslink")] == [

@@ -14,8 +14,8 @@ import pytest
 
 from floodscout import InputError
 from floodscout_core.masks.classes import FLOODNET
-from floodscout_ground.georeference.ground_reference import Ground
-from floodscout_ground.mission.follower import Follower
+from floodscout_ground.georeference.ground_reference import HeightModel
+from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.roads.route import NoRouteError, find_route
 from floodscout_ground.roads.status import Finding, load_roads
@@ -23,7 +23,7 @@ from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.progress import look_over
 from floodscout_ground.station.recovery import open_store, read_whole_map, save_options
 from floodscout_ground.station.station import Station
-from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.auth import read_auth
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.receiver.receiver import Receiver
 from floodscout_link.sender.observation import Observation
@@ -96,7 +96,7 @@ class History:
         if self.meets("station's clock"):
             self.set_station_clock()
         self.flooded, self.truths, self.tapes = set(), {}, []
-        self.witness = Receiver(read_seal(self.settings.key_file))
+        self.witness = Receiver(read_auth(self.settings.key_file))
         self.radio, self.roads = Radio(), load_roads(self.settings)
         self.start()
 
@@ -111,9 +111,11 @@ class History:
         self.station = Station(self.settings, self.radio)
         mission = self.station.folder
         save_options(mission, self.settings)
-        self.store, seal = open_store(mission), read_seal(self.settings.key_file)
+        self.store, auth = open_store(mission), read_auth(self.settings.key_file)
         look_over(mission / "link.fslink", self.store)
-        self.follower = Follower(mission / "link.fslink", self.store, Ground(self.settings), seal)
+        self.follower = RecordingFollower(
+            mission / "link.fslink", self.store, HeightModel(self.settings), auth
+        )
 
     def kill(self):
         """The map loses all that it has not committed."""
@@ -152,11 +154,11 @@ class History:
         if link == "held up":  # or its store would go out with the same drone's next flight
             drone = 3 + len(self.tapes)
         self.are_clocks_right &= clock == GPS
-        height_m, is_sketchy = rng.choice([45, 60]), rng.random() < 0.3
+        height_m, is_preview = rng.choice([45, 60]), rng.random() < 0.3
         self.log.append(("fly", drone, clock, count, link, sorted(self.flooded)))
         sending = SenderSettings(
             drone=drone, store=str(self.folder / f"{drone}.store"), key_file=self.settings.key_file,
-            cap_bytes_s=1500, refine=not is_sketchy,
+            cap_bytes_s=1500, refine=not is_preview,
         )  # fmt: skip
         tape = []
         with contextlib.closing(Sender(sending)) as sender:
@@ -193,7 +195,7 @@ class History:
             mask=scene(("dry road", -100, -6, 100, 6), *water),
             time_s=stamp_s,
             time_is_verified=clock.is_verified,
-            description=StreamMetadata(classes=FLOODNET, camera=CAMERA),
+            metadata=StreamMetadata(classes=FLOODNET, camera=CAMERA),
             pose=pose(up=height_m),
         )
 
@@ -245,24 +247,24 @@ class History:
                 self.step(sent)
             if fault == "full" and any(tape):
                 with pytest.raises(InputError, match="check the disk"):
-                    self.survey()
+                    self.status()
         for _ in range(3):
             self.step([])
 
-    def survey(self):
+    def status(self):
         """As `floodscout route` reads it."""
         return read_whole_map(
-            self.station.folder, lambda snapshot: self.roads.survey(snapshot, self.now_s)
+            self.station.folder, lambda snapshot: self.roads.status(snapshot, self.now_s)
         )[0]
 
     def last_seen_s(self):
         """When each ford truly was last seen wet, and dry, by a receiver that missed nothing."""
         wet_s, dry_s = dict.fromkeys(FORDS, -np.inf), dict.fromkeys(FORDS, -np.inf)
-        for picture in map(self.witness.picture, list(self.witness.ids())):
-            caption = picture.caption
-            truth = self.truths[caption.origin.drone, caption.time_ms]
-            for east in FORDS if picture.description else ():
-                seen = picture.mask[100, 100 + round(east * 100 / caption.pose.height_m)]
+        for picture in map(self.witness.frame, list(self.witness.ids())):
+            header = picture.header
+            truth = self.truths[header.origin.drone, header.time_ms]
+            for east in FORDS if picture.metadata else ():
+                seen = picture.mask[100, 100 + round(east * 100 / header.pose.height_m)]
                 if seen == ID["water"] and truth.is_sound:
                     wet_s[east] = max(wet_s[east], truth.time_s)
                 elif seen in (ID["dry road"], ID["grass"]):
@@ -274,10 +276,10 @@ class History:
         for _ in range(12):
             self.step([])
         self.follow()
-        stretches, (wet_s, dry_s), outcomes = self.survey(), self.last_seen_s(), []
+        status, (wet_s, dry_s), outcomes = self.status(), self.last_seen_s(), []
         for east in FORDS:
-            step = stretches.network.nearest(to_cells(*degrees(east, 0))[0])[0]
-            state = Finding(stretches.findings[stretches.at(step)]).state
+            step = status.network.nearest(to_cells(*degrees(east, 0))[0])[0]
+            state = Finding(status.findings[status.at(step)]).state
             outcomes.append((wet_s[east] > dry_s[east], state))
             story = "\n".join(map(str, [f"the ford at {east} m", *self.log]))
             if self.are_clocks_right and dry_s[east] > wet_s[east] + 600:
@@ -285,7 +287,7 @@ class History:
             if wet_s[east] > dry_s[east]:
                 assert state != "clear", story
                 with contextlib.suppress(NoRouteError):
-                    route = find_route(stretches, degrees(east - 3, 0), degrees(east + 3, 0))
+                    route = find_route(status, degrees(east - 3, 0), degrees(east + 3, 0))
                     assert not route["lengths_m"]["clear"], story
         return outcomes
 

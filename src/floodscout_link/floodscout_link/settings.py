@@ -117,4 +117,4 @@ class PackSettings(Settings):
         MAX_SIDE_PX, "Wider masks are coarsened to this many cells.", bounds=(1, MAX_SIDE_PX)
     )
     classes: str = option("", _CLASSES)
-    key_file: str = option("", "A file with a pre-shared key to seal the packets with.")
+    key_file: str = option("", "A file with a pre-shared key to sign the packets with.")

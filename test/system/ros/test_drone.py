@@ -141,13 +141,13 @@ def test_a_clip_as_a_bag_gives_runs_masks_in_every_loop(peer, clip, tmp_path):
     arrivals = peer.listen(Reception, "ground/reception")
     peer.until(lambda: len({stamp_s(each.header) for each in arrivals}) > 2)
     assert peer.interrupt() == 0 and "Traceback" not in peer.log()
-    placed = [each for each in received(tmp_path / "mission") if each.caption.pose]
-    assert len(placed) > 2 and placed[-1].description.camera.width == expected[0].shape[1]
-    for caption in (picture.caption for picture in placed):
-        assert caption.pose.latitude_deg == pytest.approx(
-            place(caption.time_ms / 1e3 - 1)[0], abs=3e-7
+    placed = [each for each in received(tmp_path / "mission") if each.header.pose]
+    assert len(placed) > 2 and placed[-1].metadata.camera.width == expected[0].shape[1]
+    for header in (picture.header for picture in placed):
+        assert header.pose.latitude_deg == pytest.approx(
+            place(header.time_ms / 1e3 - 1)[0], abs=3e-7
         )
-        assert not caption.time_is_verified
+        assert not header.time_is_verified
     assert stats[-1].distance_m == pytest.approx(2500, abs=200)
     assert len({round(each.distance_m) for each in stats}) > 2
 
@@ -217,14 +217,14 @@ def test_two_drones_reach_one_station_without_mixing(peer, flight, tmp_path):
     assert peer.interrupt() == 0 and "Traceback" not in peer.log()
     assert [masks[-1].task for masks in heard.values()] == ["map", "flood-extent"]
     for picture in received(tmp_path / "mission"):
-        caption, image = picture.caption, scenes[picture.caption.origin.drone]
-        assert caption.size[0] / caption.size[1] == pytest.approx(image.shape[1] / 270, abs=0.02)
-        if caption.time_is_verified and caption.pose:
-            t = caption.time_ms / 1e3 - UTC_S
-            assert t // 100 == caption.origin.drone
-            assert caption.pose.latitude_deg == pytest.approx(place(t)[0], abs=3e-7)
+        header, image = picture.header, scenes[picture.header.origin.drone]
+        assert header.size[0] / header.size[1] == pytest.approx(image.shape[1] / 270, abs=0.02)
+        if header.time_is_verified and header.pose:
+            t = header.time_ms / 1e3 - UTC_S
+            assert t // 100 == header.origin.drone
+            assert header.pose.latitude_deg == pytest.approx(place(t)[0], abs=3e-7)
             expected = matrix(*autopilots.airframe_deg(t)) @ matrix(0, -90, 0)
-            assert matrix_of(caption.pose.angles) == pytest.approx(expected, abs=0.01)
+            assert matrix_of(header.pose.angles) == pytest.approx(expected, abs=0.01)
     assert sorted(path.name for path in tmp_path.glob("mission/latest/*")) == [
         "drone-2.png",
         "drone-3.png",
@@ -294,12 +294,12 @@ def test_one_serial_port_carries_the_pose_in_and_packets_out(peer):
         assert {message.get_type() for message in messages} <= {"V2_EXTENSION"}
         packets = (bytes(message.payload).rstrip(b"\0") for message in messages)
         return [
-            p for p in pictures(receive(packets)) if p.caption.time_is_verified and p.caption.pose
+            p for p in pictures(receive(packets)) if p.header.time_is_verified and p.header.pose
         ]
 
     peer.node.create_timer(0.1, exchange)
     picture = peer.until(lambda: len(found := sent()) > 3 and found)[-1]
-    t, pose = picture.caption.time_ms / 1e3 - UTC_S, picture.caption.pose
+    t, pose = picture.header.time_ms / 1e3 - UTC_S, picture.header.pose
     assert t % 20 == pytest.approx((picture.mask[0, 0] / 10 - 0.5) % 20, abs=0.2)
     assert pose.latitude_deg == pytest.approx(place(t)[0], abs=1e-6)
     assert matrix_of(pose.angles) == pytest.approx(camera_matrix(t), abs=0.02)

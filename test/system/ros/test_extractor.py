@@ -245,9 +245,9 @@ def test_the_downlink_scales_the_cameras_motion_to_a_downscaled_mask(peer):
     carried = peer.until(
         lambda: [p for p in parts() if p.layer.reference and p.layer.reference.shifts[0]]
     )[0]
-    key = next(p for p in parts() if p.caption.number == carried.layer.reference.number)
-    now, then = (left(part.caption.time_ms // 100 - 1000) for part in (carried, key))
-    assert carried.caption.size == (256, 192)
+    key = next(p for p in parts() if p.header.number == carried.layer.reference.number)
+    now, then = (left(part.header.time_ms // 100 - 1000) for part in (carried, key))
+    assert carried.header.size == (256, 192)
     assert carried.layer.reference.shifts[0] == pytest.approx(
         4 * (now - then) * carried.layer.grid[0] / 1024, abs=1
     )

@@ -81,7 +81,7 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     def packets():
         return [record.body for record in Recording(tmp_path / "floodscout-mission/link.fslink")]
 
-    def is_carried_along_the_motion():
+    def is_predicted_along_the_motion():
         parts = [
             part for packet in packets() if isinstance(part := parse(packet, PacketAuth()), Part)
         ]
@@ -89,7 +89,7 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
 
     timer = peer.node.create_timer(0.1, publish)
     peer.until(lambda: tables and len({m.header.stamp.sec for m in masks}) >= 8)
-    peer.until(is_carried_along_the_motion)
+    peer.until(is_predicted_along_the_motion)
     assert peer.status("downlink", lambda s: s.message == "sending").level == DiagnosticStatus.OK
     peer.node.destroy_timer(timer)
     assert tables[0] == class_table_message(FLOODNET)
@@ -101,13 +101,13 @@ def test_masks_cross_a_lossy_link_with_their_pose_and_camera(peer, tmp_path):
     assert peer.interrupt() == 0 and "Traceback" not in peer.log()
 
     last = pictures(receive(packets()))[-1]
-    assert (last.description.camera.focal_px, last.description.camera.distortion) == (
+    assert (last.metadata.camera.focal_px, last.metadata.camera.distortion) == (
         (400, 400),
         (-0.1,),
     )
-    pose = last.caption.pose
+    pose = last.header.pose
     assert (pose.latitude_deg, pose.altitude_m, pose.datum) == (47, 500, Datum.ELLIPSOID)
-    assert pose.longitude_deg == pytest.approx(last.caption.time_ms / 1e6, abs=1.1e-4)
+    assert pose.longitude_deg == pytest.approx(last.header.time_ms / 1e6, abs=1.1e-4)
     assert (tmp_path / "floodscout/topics-drone-4.store").exists()
 
 
@@ -124,7 +124,7 @@ def test_a_thermal_cameras_masks_are_marked_on_the_link(peer):
         """The masks' own motions are all lost."""
         masks.publish(image_message(blobs(32, 24), Header(stamp=stamp(100))))
         found = pictures(receive([bytes(packet.data) for packet in sent]))
-        return any(each.description and each.description.unvalidated for each in found)
+        return any(each.metadata and each.metadata.unvalidated for each in found)
 
     peer.until(is_marked)
 
@@ -200,7 +200,7 @@ def test_the_downlink_counts_bad_input_and_can_be_cycled(peer):
         ).success
     peer.until(lambda: masks.publish(image_message(mask, Header())) or sent)
     (picture,) = pictures(receive([bytes(sent[0].data)]))
-    assert np.array_equal(picture.mask, mask) and picture.caption.time_ms > 1.7e12
+    assert np.array_equal(picture.mask, mask) and picture.header.time_ms > 1.7e12
     assert peer.interrupt() == 0 and peer.log().count("mono8") == 1
 
 

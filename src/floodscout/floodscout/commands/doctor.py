@@ -4,7 +4,7 @@ import argparse
 import itertools
 
 from floodscout.commands.options import add_options, read_options
-from floodscout.doctor.findings import DoctorSettings, Finding
+from floodscout.doctor.findings import Diagnosis, DoctorSettings
 from floodscout.doctor.installation import check_installation, has_ros
 from floodscout.doctor.live import check_live
 from floodscout_core.errors import InputError
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, DoctorSettings)
-    live = check_live(settings) if has_ros() else [Finding("ROS", Level.WARN, _NO_ROS)]
+    live = check_live(settings) if has_ros() else [Diagnosis("ROS", Level.WARN, _NO_ROS)]
     failed = []
     for finding in itertools.chain(check_installation(settings), live if settings.live else ()):
         print(finding, flush=True)

@@ -22,7 +22,7 @@ def execute(arguments: argparse.Namespace) -> None:
     settings, x, y = read_options(arguments, GroundSettings), arguments.x, arguments.y
     import numpy as np
 
-    from floodscout_ground.georeference.ground_reference import Ground
+    from floodscout_ground.georeference.ground_reference import HeightModel
     from floodscout_ground.georeference.projection import LEAST_DIP_DEG, project
     from floodscout_ground.georeference.terrain import to_degrees
     from floodscout_io.recordings.dji_photo import read_dji_photo
@@ -34,14 +34,14 @@ def execute(arguments: argparse.Namespace) -> None:
             f"{x:g} {y:g} is outside {arguments.photo}, which is {camera.width}x{camera.height}: "
             "give pixels from its top left corner"
         )
-    footing = Ground(settings).under(pose)
-    places, (error_m,), _ = project(camera, pose, footing, np.array([[x, y]]))
+    reference = HeightModel(settings).under(pose)
+    places, (error_m,), _ = project(camera, pose, reference, np.array([[x, y]]))
     if math.isnan(error_m):
         beyond = f", or {settings.dem} does not cover it" if settings.dem else ""
         raise InputError(
             f"{x:g} {y:g} is too far, or within {LEAST_DIP_DEG:g} degrees of the horizon"
             f"{beyond}: use a photo from nearer"
         )
-    tell_problems(filter(None, [footing.note]))
+    tell_problems(filter(None, [reference.note]))
     latitude, longitude = to_degrees(pose.latitude_deg, pose.longitude_deg, places)[0]
     print(f"{latitude:.7f} {longitude:.7f} within {error_m:.1f} m")

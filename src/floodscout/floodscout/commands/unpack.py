@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the masks.")
     parser.add_argument(
-        "--key-file", default="", help="The key that a recording or a tlog was sealed with."
+        "--key-file", default="", help="The key that a recording or a tlog was signed with."
     )
     parser.add_argument("--overwrite", action="store_true", help="Replace masks of the same name.")
 

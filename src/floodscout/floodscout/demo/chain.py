@@ -96,7 +96,7 @@ class Chain:
             Observation(
                 mask=kept.mask,
                 time_s=self._start_s + time_s,
-                description=StreamMetadata(
+                metadata=StreamMetadata(
                     classes=kept.classes, task=kept.task, camera=camera, unvalidated=unvalidated
                 ),
                 pose=pose,

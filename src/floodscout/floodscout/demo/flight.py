@@ -68,7 +68,7 @@ def hover_and_curve(time_s: float) -> CameraPose:
     )
 
 
-class Flight:
+class DemoFlight:
     """Beyond the village its picture repeats. The truth is unknown there, unless `is_endless`."""
 
     def __init__(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from floodscout.demo.chain import Chain
-from floodscout.demo.flight import Flight
+from floodscout.demo.flight import DemoFlight
 from floodscout.demo.roads import write_roads
 from floodscout.mapping.folder import earlier_files
 from floodscout.mapping.job import make_map
@@ -58,7 +58,7 @@ class Show:
             self._task = load_task("none")
         if station.page != "off":
             PageServer(station).close()
-        self._out, self._segmenter, self._flight = out, segmenter, Flight()
+        self._out, self._segmenter, self._flight = out, segmenter, DemoFlight()
         self._station = replace(
             station, out=str(out / MISSION), roads=str(out / ROADS), takeoff_height_m="0"
         )

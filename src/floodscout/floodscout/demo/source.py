@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from floodscout.demo.flight import FOCAL_PX, FRAMES, RATE_HZ, SIZE, Flight
+from floodscout.demo.flight import FOCAL_PX, FRAMES, RATE_HZ, SIZE, DemoFlight
 from floodscout_core.geometry.lens import Lens, LensSettings
 from floodscout_core.geometry.pose import PoseSample
 from floodscout_core.images.frame import Frame
@@ -15,7 +15,7 @@ class DemoSource:
     def __init__(self) -> None:
         self.topics = [topics.IMAGE, topics.CAMERA_INFO, *POSE_TOPICS]
         self.problems: list[str] = []
-        self._flight = Flight()
+        self._flight = DemoFlight()
 
     def __iter__(self) -> Iterator[Event]:
         frames = (

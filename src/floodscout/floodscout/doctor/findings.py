@@ -23,7 +23,7 @@ class DoctorSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     subject: str
     level: Level
     text: str

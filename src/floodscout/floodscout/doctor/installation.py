@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
+from floodscout.doctor.findings import Diagnosis, DoctorSettings, in_own_process
 from floodscout.launching.transport import has_udp_buffers
 from floodscout_core.runtime.health import Level
 from floodscout_link.settings import SenderSettings
@@ -48,7 +48,7 @@ def has_ros() -> bool:
     return importlib.util.find_spec("rclpy") is not None
 
 
-def check_installation(settings: DoctorSettings) -> Iterator[Finding]:
+def check_installation(settings: DoctorSettings) -> Iterator[Diagnosis]:
     yield _tried("libraries", _INSTALL, _LIBRARIES)
     if has_ros():
         yield _cv_bridge()
@@ -56,25 +56,25 @@ def check_installation(settings: DoctorSettings) -> Iterator[Finding]:
         yield _tried("workspace", remedy, "import rclpy, floodscout_msgs.msg; print('sourced')")
         if not has_udp_buffers():
             remedy = "run `sudo sysctl -w net.core.rmem_max=33554432`, and keep it in /etc/sysctl.d"
-            yield Finding("transport", Level.WARN, f"large images may be lost: {remedy}")
+            yield Diagnosis("transport", Level.WARN, f"large images may be lost: {remedy}")
     torch = _tried("torch", f"install torch with its torchvision, and {_INSTALL}", _TORCH)
     if torch.text.endswith("the CPU") and _JETSON.exists():
         remedy = "install NVIDIA's builds of torch and torchvision for this JetPack"
-        torch = Finding("torch", Level.ERROR, f"{torch.text} of a Jetson: {remedy}")
+        torch = Diagnosis("torch", Level.ERROR, f"{torch.text} of a Jetson: {remedy}")
     yield torch
     if torch.level == Level.OK:
         yield _tried("weights", "", _WEIGHTS, settings.model, settings.device)
     yield _disk(SenderSettings(radio="", store=settings.store))
 
 
-def _tried(subject: str, remedy: str, code: str, *arguments: str) -> Finding:
+def _tried(subject: str, remedy: str, code: str, *arguments: str) -> Diagnosis:
     succeeded, line = in_own_process("-c", code, *arguments)
     if succeeded:
-        return Finding(subject, Level.OK, line)
-    return Finding(subject, Level.ERROR, f"{line}: {remedy}" if remedy else line)
+        return Diagnosis(subject, Level.OK, line)
+    return Diagnosis(subject, Level.ERROR, f"{line}: {remedy}" if remedy else line)
 
 
-def _cv_bridge() -> Finding:
+def _cv_bridge() -> Diagnosis:
     _, version = in_own_process("-c", "import numpy; print(numpy.__version__)")
     remedy = "install ros-$ROS_DISTRO-cv-bridge with apt"
     if not version.startswith("1."):
@@ -82,14 +82,14 @@ def _cv_bridge() -> Finding:
     return _tried("cv_bridge", remedy, _CV_BRIDGE)
 
 
-def _disk(sender: SenderSettings) -> Finding:
+def _disk(sender: SenderSettings) -> Diagnosis:
     store = sender.store_path.absolute()
     folder = next(path for path in store.parents if path.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        return Finding("disk", Level.ERROR, f"cannot write in {folder}: set the downlink's store")
+        return Diagnosis("disk", Level.ERROR, f"cannot write in {folder}: set the downlink's store")
     free_bytes = shutil.disk_usage(folder).free
     text = f"{free_bytes / 1e6:,.0f} MB free for the store in {store.parent}"
     if free_bytes >= sender.store_mb * 10**6:
-        return Finding("disk", Level.OK, text)
+        return Diagnosis("disk", Level.OK, text)
     level = Level.WARN if free_bytes >= _LEAST_FREE_BYTES else Level.ERROR
-    return Finding("disk", level, f"only {text}: make room for {sender.store_mb} MB")
+    return Diagnosis("disk", level, f"only {text}: make room for {sender.store_mb} MB")

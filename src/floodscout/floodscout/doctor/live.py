@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from floodscout.doctor.findings import DoctorSettings, Finding, in_own_process
+from floodscout.doctor.findings import Diagnosis, DoctorSettings, in_own_process
 from floodscout.launching.transport import for_reader
 from floodscout_core.messages import topics
 from floodscout_core.runtime.health import Level
@@ -36,7 +36,7 @@ class Heard:
     """As the downlink would report it, from camera_info alone."""
 
 
-def check_live(settings: DoctorSettings) -> Iterator[Finding]:
+def check_live(settings: DoctorSettings) -> Iterator[Diagnosis]:
     arguments = "-m", "floodscout.ros.probe", json.dumps(asdict(settings))
     with tempfile.TemporaryDirectory() as scratch:
         as_launched = for_reader(None, Path(scratch), os.environ)
@@ -46,7 +46,7 @@ def check_live(settings: DoctorSettings) -> Iterator[Finding]:
     if succeeded:
         yield from judge(Heard(**json.loads(line)))
     else:
-        yield Finding("ROS", Level.ERROR, f"{line}: check the options, and the failures above")
+        yield Diagnosis("ROS", Level.ERROR, f"{line}: check the options, and the failures above")
 
 
 def segmenter_among(reports: dict[str, Any]) -> Any:
@@ -56,9 +56,11 @@ def segmenter_among(reports: dict[str, Any]) -> Any:
     return reports.get("ttr_segmentation") or (extractor if reads_camera else None)
 
 
-def judge(heard: Heard) -> Iterator[Finding]:
+def judge(heard: Heard) -> Iterator[Diagnosis]:
     if heard.namespaces:
-        yield Finding("ROS", Level.ERROR, f"give --namespace, one of {', '.join(heard.namespaces)}")
+        yield Diagnosis(
+            "ROS", Level.ERROR, f"give --namespace, one of {', '.join(heard.namespaces)}"
+        )
         return
     reports = heard.reports
     segmenter = segmenter_among(reports)
@@ -70,19 +72,19 @@ def judge(heard: Heard) -> Iterator[Finding]:
     yield _link(reports.get("downlink"))
 
 
-def _reported(subject: str, report: Any, *, has_suite: bool = False) -> Finding:
+def _reported(subject: str, report: Any, *, has_suite: bool = False) -> Diagnosis:
     if not report:
         remedy = "launch without pose:=none" if subject == "pose" and has_suite else _START
-        return Finding(subject, Level.ERROR, f"its node is not running: {remedy}")
+        return Diagnosis(subject, Level.ERROR, f"its node is not running: {remedy}")
     if report["message"] in ("unconfigured", "inactive", "finalized"):
         remedy = "activate it with `ros2 lifecycle set`, or launch again"
-        return Finding(subject, Level.ERROR, f"its node is {report['message']}: {remedy}")
-    return Finding(subject, Level[report["level"]], report["message"])
+        return Diagnosis(subject, Level.ERROR, f"its node is {report['message']}: {remedy}")
+    return Diagnosis(subject, Level[report["level"]], report["message"])
 
 
-def _camera(heard: Heard, segmenter: Any) -> Finding:
-    def failed(text: str) -> Finding:
-        return Finding("camera", Level.ERROR, text)
+def _camera(heard: Heard, segmenter: Any) -> Diagnosis:
+    def failed(text: str) -> Diagnosis:
+        return Diagnosis("camera", Level.ERROR, text)
 
     if (stream := heard.reports.get("camera")) and stream["level"] != Level.OK.name:
         return _reported("camera", stream)
@@ -107,33 +109,33 @@ def _camera(heard: Heard, segmenter: Any) -> Finding:
             f"its stamps are {heard.image_age_s:,.0f} s behind this clock, so no pose will match: "
             "have its driver stamp with the system's time"
         )
-    return Finding("camera", Level.OK, f"{heard.image} at {rate_hz:.0f} Hz on {topic}")
+    return Diagnosis("camera", Level.OK, f"{heard.image} at {rate_hz:.0f} Hz on {topic}")
 
 
-def _geometry(heard: Heard) -> Finding:
+def _geometry(heard: Heard) -> Diagnosis:
     downlink = heard.reports.get("downlink")
     source = downlink["values"].get("geometry", heard.geometry) if downlink else heard.geometry
     if source in ("calibration", "fov_deg", "camera_info"):
-        return Finding("geometry", Level.OK, f"from {source}")
+        return Diagnosis("geometry", Level.OK, f"from {source}")
     lacking = "no calibrated camera_info: launch with calibration:=FILE or fov_deg:=DEGREES"
-    return Finding("geometry", Level.ERROR, lacking if source == "none" else source)
+    return Diagnosis("geometry", Level.ERROR, lacking if source == "none" else source)
 
 
-def _pose(reports: dict[str, Any]) -> Finding:
+def _pose(reports: dict[str, Any]) -> Diagnosis:
     sent = reports.get("downlink", {}).get("values", {})
     if "pose" not in reports and sent.get("has_pose") == "True":
-        return Finding("pose", Level.OK, "masks go with a position")
+        return Diagnosis("pose", Level.OK, "masks go with a position")
     finding = _reported("pose", reports.get("pose"), has_suite=bool(sent))
     values = reports.get("pose", {}).get("values", {})
     if values.get("has_fix") == "False" and finding.level == Level.WARN:
-        return Finding("pose", Level.ERROR, f"{finding.text}: wait for one under open sky")
+        return Diagnosis("pose", Level.ERROR, f"{finding.text}: wait for one under open sky")
     if finding.level == Level.OK and values.get("has_gps_time") != "True":
         remedy = "have the autopilot stream SYSTEM_TIME"
-        return Finding("pose", Level.WARN, f"no GPS time, so times go as unverified: {remedy}")
+        return Diagnosis("pose", Level.WARN, f"no GPS time, so times go as unverified: {remedy}")
     return finding
 
 
-def _link(downlink: Any) -> Finding:
+def _link(downlink: Any) -> Diagnosis:
     finding = _reported("link", downlink)
     if finding.level == Level.ERROR or "radio" not in downlink["values"]:
         return finding
@@ -141,5 +143,5 @@ def _link(downlink: Any) -> Finding:
     if downlink["values"]["acknowledged_s_ago"] == "never":
         remedy = "start the ground station with the same key, unless the link is one way"
         also = "" if finding.level == Level.OK else f"; {finding.text}"
-        return Finding("link", Level.WARN, f"nothing is acknowledged by {radio}: {remedy}{also}")
-    return Finding("link", finding.level, f"by {radio}, {finding.text}")
+        return Diagnosis("link", Level.WARN, f"nothing is acknowledged by {radio}: {remedy}{also}")
+    return Diagnosis("link", finding.level, f"by {radio}, {finding.text}")

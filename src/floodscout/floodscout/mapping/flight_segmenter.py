@@ -12,10 +12,10 @@ from floodscout_core.geometry.pose import CameraAngles
 from floodscout_core.images.frame import is_due
 from floodscout_core.masks.coarsen import downscale
 from floodscout_ground.georeference import heading
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.heading import HeadingFinder, Mark
 from floodscout_ground.mission.mapper import NO_ANGLES, Sighting, fault_of
-from floodscout_ground.mission.store import PictureKey
+from floodscout_ground.mission.store import MaskKey
 from floodscout_io.recordings.flights.photos import PhotoFlight
 from floodscout_io.recordings.flights.shot import Flight, Shot
 from ttr_segmentation.segmenter import Segmenter
@@ -27,18 +27,20 @@ _ANY_ANGLES = CameraAngles(yaw_deg=0, pitch_deg=-90, roll_deg=0)
 class FlightSegmenter:
     """Each frame that is mapped is segmented whole, since they are too far apart for reuse."""
 
-    def __init__(self, segmenter: Segmenter, ground: Ground, settings: MapSettings) -> None:
-        self._segmenter, self._ground, self._settings = segmenter, ground, settings
+    def __init__(
+        self, segmenter: Segmenter, height_model: HeightModel, settings: MapSettings
+    ) -> None:
+        self._segmenter, self._height_model, self._settings = segmenter, height_model, settings
 
     def sightings(self, flight: Flight, drone: int, stop: threading.Event) -> Iterator[Sighting]:
         pitch_deg, every_s = self._settings.pitch_deg, self._settings.every_s
         finder, waiting = HeadingFinder(pitch_deg), deque[tuple[Sighting, Mark | None]]()
         number, last_s = 0, -math.inf
         for shot in flight.shots(heading.TRACK_EVERY_S if pitch_deg else every_s):
-            self._ground.learn_takeoff(shot.pose)
+            self._height_model.learn_takeoff(shot.pose)
             mark, fault = self._track(finder, shot) if pitch_deg else (None, "")
             if isinstance(flight, PhotoFlight) or is_due(last_s, shot.time_s, every_s):
-                key, shot = PictureKey(drone, 0, number), replace(shot, fault=shot.fault or fault)
+                key, shot = MaskKey(drone, 0, number), replace(shot, fault=shot.fault or fault)
                 waiting.append((self._look(key, shot, has_heading=bool(mark)), mark))
                 number, last_s = number + 1, shot.time_s
             while waiting and (
@@ -53,12 +55,12 @@ class FlightSegmenter:
         if shot.image is None or not (shot.pose and shot.camera) or shot.pose.angles:
             return None, ""
         try:
-            height_m = self._ground.under(shot.pose).height_m
+            height_m = self._height_model.under(shot.pose).height_m
         except InputError as error:
             return None, str(error)
         return finder.track(shot.image, shot.time_s, shot.pose, shot.camera, height_m), ""
 
-    def _look(self, key: PictureKey, shot: Shot, *, has_heading: bool) -> Sighting:
+    def _look(self, key: MaskKey, shot: Shot, *, has_heading: bool) -> Sighting:
         classes = self._segmenter.classes
         sighting = Sighting(
             key=key, time_s=shot.time_s, pose=shot.pose, camera=shot.camera, classes=classes,

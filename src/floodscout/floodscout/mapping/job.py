@@ -17,11 +17,11 @@ from floodscout_core.errors import InputError
 from floodscout_core.memory import release_freed_memory
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.exports import bundle
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import database
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import MAPPED, Store
+from floodscout_ground.mission.store import MAPPED, MapStore
 from floodscout_ground.roads.status import load_roads
 from floodscout_ground.station.journal import RECORDING_NAME
 from floodscout_ground.station.progress import INCOMPLETE
@@ -29,7 +29,7 @@ from floodscout_ground.station.recovery import has_packets
 from floodscout_io.recordings.flights.files import open_flight
 from floodscout_io.recordings.flights.settings import FlightSettings
 from floodscout_link.files.sources import kind_of
-from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.auth import read_auth
 
 _CUT_SHORT = "mapping was cut short, so only a part of the flight is on this map"
 _COMMIT_EVERY_S = 1.0
@@ -81,9 +81,9 @@ def make_map(
 
 
 @contextlib.contextmanager
-def _filling(out: Path, clock: Clock, stop: threading.Event) -> Iterator[Store]:
+def _filling(out: Path, clock: Clock, stop: threading.Event) -> Iterator[MapStore]:
     """A map that was not finished says so, even after a kill."""
-    with contextlib.closing(Store(out, clock)) as store:
+    with contextlib.closing(MapStore(out, clock)) as store:
         store.note(_CUT_SHORT)
         yield store
         if not stop.is_set():
@@ -115,12 +115,12 @@ def _filler(paths: list[Path], settings: MapSettings) -> Filler:
             f"{found[0]} holds masks, and cannot be mapped together with pictures: map it alone, "
             "or give a video's tlog as --log"
         )
-    ground, seal = Ground(settings, guesses=False), read_seal(settings.key_file)
+    height_model, auth = HeightModel(settings, guesses=False), read_auth(settings.key_file)
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
         known = max(map(_pictures_on_map, paths))
         with _filling(out, Clock.UTC, stop) as store:
-            problems = map_packets(found, store, ground, seal, stop)
+            problems = map_packets(found, store, height_model, auth, stop)
             if (lacking := known - sum(store.counts().values())) > 0 and not stop.is_set():
                 store.note(INCOMPLETE)
                 problems.append(
@@ -166,7 +166,7 @@ def _of_map(folder: Path, settings: MapSettings) -> Filler:
 
 
 def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
-    ground = Ground(settings, guesses=False)
+    height_model = HeightModel(settings, guesses=False)
     if len(paths) > 1 and (settings.log_offset_s or settings.start_height_m):
         raise InputError("log_offset_s and start_height_m are for one video: map each alone")
     flights = [open_flight(path, settings) for path in paths]
@@ -189,16 +189,19 @@ def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
     segmenter = Segmenter(SegmenterSettings(model=settings.model, reuse="off"))
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
-        spotter, committed_s = FlightSegmenter(segmenter, ground, settings), time.monotonic()
+        flight_segmenter, committed_s = (
+            FlightSegmenter(segmenter, height_model, settings),
+            time.monotonic(),
+        )
         with _filling(out, flights[0].clock, stop) as store:
             for note in notes:
                 store.note(note)
-            mapper = Mapper(store, ground)
+            mapper = Mapper(store, height_model)
             each = (
                 s
                 for n, flight in enumerate(flights, 1)
                 if n == 1 or not stop.is_set()
-                for s in spotter.sightings(flight, n, stop)
+                for s in flight_segmenter.sightings(flight, n, stop)
             )
             for sighting in tqdm(each, "map", unit=" pictures", leave=False):
                 mapper.add(sighting)

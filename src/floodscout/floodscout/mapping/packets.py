@@ -7,41 +7,45 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from floodscout_ground.georeference.ground_reference import Ground
-from floodscout_ground.mission.store import Store
+from floodscout_ground.georeference.ground_reference import HeightModel
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.station.locks import RECORDING_STATUS, read_status
 from floodscout_ground.station.progress import INCOMPLETE, start_over
 from floodscout_ground.station.recovery import map_recording
 from floodscout_link.files.recording import HEADER, Record, Recording
-from floodscout_link.files.sources import Kind, PacketFile
+from floodscout_link.files.sources import FileKind, PacketFile
 from floodscout_link.protocol.auth import PacketAuth
 from floodscout_link.protocol.wire import REMEDIES, Fault
 
 
 def map_packets(
-    paths: list[Path], store: Store, ground: Ground, seal: PacketAuth, stop: threading.Event
+    paths: list[Path],
+    store: MapStore,
+    height_model: HeightModel,
+    auth: PacketAuth,
+    stop: threading.Event,
 ) -> list[str]:
     """Each picture is mapped in the finest detail that any file has. Returns what was wrong.
 
     What came by radio goes first, since its times of arrival vouch for the drones' clocks.
     """
     files = [PacketFile(path) for path in paths]
-    kept = [file for file in files if file.kind is Kind.STORE]
-    heard = [file for file in files if file.kind is not Kind.STORE]
+    kept = [file for file in files if file.kind is FileKind.STORE]
+    heard = [file for file in files if file.kind is not FileKind.STORE]
     problems = []
     for some, records, key in (
-        (heard, heapq.merge(*heard, key=lambda record: record.time_ms), seal),
+        (heard, heapq.merge(*heard, key=lambda record: record.time_ms), auth),
         (kept, itertools.chain(*kept), PacketAuth()),
     ):
         if some and not stop.is_set():
-            faults = _map(records, store, ground, key, stop)
+            faults = _map(records, store, height_model, key, stop)
             if Fault.UNAUTHENTIC in faults and all(_may_hold_noise(file, key) for file in some):
                 faults.remove(Fault.UNAUTHENTIC)
             names = ", ".join(str(file.path) for file in some)
             problems += [f"{names}: {REMEDIES[fault]}" for fault in faults]
     for file in files:
         problems += file.problems
-        if file.kind is Kind.RECORDING and (
+        if file.kind is FileKind.RECORDING and (
             fault := read_status(file.path.with_name(RECORDING_STATUS))
         ):
             problems.append(f"{file.path} ends early, as {fault}")
@@ -51,20 +55,24 @@ def map_packets(
 
 
 def _map(
-    records: Iterable[Record], store: Store, ground: Ground, seal: PacketAuth, stop: threading.Event
+    records: Iterable[Record],
+    store: MapStore,
+    height_model: HeightModel,
+    auth: PacketAuth,
+    stop: threading.Event,
 ) -> list[Fault]:
     """Returns the faults that kept packets shut, of those that have a remedy."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(HEADER)
         file.writelines(record.to_bytes() for record in records)
         file.flush()
-        receiver = map_recording(Path(file.name), store, ground, seal, stop)
+        receiver = map_recording(Path(file.name), store, height_model, auth, stop)
     start_over(store)  # the map's folder has no recording
     return [fault for fault in receiver.dropped if fault in REMEDIES]
 
 
-def _may_hold_noise(file: PacketFile, seal: PacketAuth) -> bool:
-    """A station records whatever reaches its port. If some of that is sealed, the key is right."""
-    return file.kind is Kind.RECORDING and any(
-        seal.holds(record.body) for record in Recording(file.path)
+def _may_hold_noise(file: PacketFile, auth: PacketAuth) -> bool:
+    """A station records whatever reaches its port. If some of that is signed, the key is right."""
+    return file.kind is FileKind.RECORDING and any(
+        auth.holds(record.body) for record in Recording(file.path)
     )

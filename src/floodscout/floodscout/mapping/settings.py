@@ -10,4 +10,4 @@ from floodscout_io.recordings.flights.settings import FlightSettings
 @dataclass(frozen=True, kw_only=True)
 class MapSettings(FlightSettings, GroundSettings, RoadSettings):
     model: str = option("default", "The segmenter: default, or a weights file.")
-    key_file: str = option("", "The key that a link recording or a tlog was sealed with.")
+    key_file: str = option("", "The key that a link recording or a tlog was signed with.")

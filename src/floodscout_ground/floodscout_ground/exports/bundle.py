@@ -38,7 +38,7 @@ def summary_of(snapshot: Snapshot, report: RoadReport | None) -> dict[str, Any]:
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
     } | snapshot.summary()
-    if report and (note := coverage_note(snapshot, report.stretches.network)):
+    if report and (note := coverage_note(snapshot, report.status.network)):
         summary["notes"].append(note)
     return summary | ({"roads": report.summary} if report else {})
 
@@ -56,7 +56,7 @@ def export(
     if not snapshot.tiles:
         raise InputError("nothing is on the map yet: try again once a picture is")
     snapshot.check_current()
-    report = RoadReport(roads.survey(snapshot, snapshot.now_s(wall_s))) if roads else None
+    report = RoadReport(roads.status(snapshot, snapshot.now_s(wall_s))) if roads else None
     summary = summary_of(snapshot, report) | (facts or {})
     with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as name:
         scratch = Path(name)
@@ -88,7 +88,7 @@ def _write_vectors(
                 kml.add_areas(kind, copied_to_geojson(outlines(snapshot, kind), twin, **facts))
         if report:
             around = (Box.of_tiles([key]).grown(2 * TILE) for key in snapshot.tiles)
-            segments = np.concatenate(list(map(report.stretches.network.segments_in, around)))
+            segments = np.concatenate(list(map(report.status.network.segments_in, around)))
             with (folder / "roads.geojson").open("w", encoding="utf-8") as twin:
                 features = report.features(segments)
                 kml.add_roads(copied_to_geojson(features, twin, attribution=CREDIT, **times))

@@ -24,7 +24,7 @@ from floodscout_ground.roads.report import RoadReport, cut_off_text
 
 _PAGE_INCHES, _MAP_AT = (11.69, 8.27), (0.06, 0.09, 0.62, 0.79)
 _MOST_PIXELS, _LEAST_PIXELS = 2048, 900
-_TEXT_X, _LINE, _LETTERS, _MOST_STRETCHES = 0.7, 0.0178, 54, 20_000
+_TEXT_X, _LINE, _LETTERS, _MOST_SECTIONS = 0.7, 0.0178, 54, 20_000
 CAUTION = (
     "Unknown is not dry. Water is found by a model that can miss it, and may have risen since. "
     "Depth and damage are unknown."
@@ -104,7 +104,7 @@ def _draw_roads(axes: Any, roads: RoadReport, summary: dict[str, Any], box: Box)
         points = grid.to_cells(*np.transpose(degrees)[::-1])
         return np.column_stack([grid.beside(points[:, 0], box.left), points[:, 1]])
 
-    features = roads.features(roads.stretches.network.segments_in(box), most=_MOST_STRETCHES)
+    features = roads.features(roads.status.network.segments_in(box), most=_MOST_SECTIONS)
     for state, line in reversed(legend.LINES.items()):
         chosen = (each["geometry"] for each in features if each["properties"]["state"] == state)
         paths = [placed(geometry["coordinates"]) for geometry in chosen]

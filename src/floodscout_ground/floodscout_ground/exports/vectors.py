@@ -21,7 +21,7 @@ def copied_to_geojson(features: Iterable[Feature], file: TextIO, **facts: Any) -
 
 
 class Kml:
-    """Google Earth shows a balloon as HTML, so names reach it only through the description."""
+    """Google Earth shows a balloon as HTML, so names reach it only through the metadata."""
 
     def __init__(self, file: TextIO, *, title: str, about: str) -> None:
         self._write = file.write
@@ -65,8 +65,8 @@ class Kml:
         self._write(f"<Placemark>{texts}<styleUrl>#{style}</styleUrl>{shape}</Placemark>\n")
 
 
-def _texts(name: str, description: str) -> str:
-    markup = html.escape(description).replace("$", "&#36;").replace("\n", "<br>")
+def _texts(name: str, metadata: str) -> str:
+    markup = html.escape(metadata).replace("$", "&#36;").replace("\n", "<br>")
     return f"<name>{escape(name)}</name><description>{escape(markup)}</description>"
 
 

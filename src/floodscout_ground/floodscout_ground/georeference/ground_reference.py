@@ -14,12 +14,12 @@ from floodscout_ground.settings import GroundSettings
 
 # Standard deviations. Ground that nobody has described has banks, trees and roofs.
 _BAROMETER_M, _UNKNOWN_GROUND_M, _MODEL_M, _MODEL_A_CELL = 1.5, 10.0, 0.5, 0.15
-_SURVEY_CELL_M = 5.0
+_LOCAL_MODEL_CELL_M = 5.0
 """Coarser terrain models are national or global, and those are above sea level."""
 _HOME_WITHIN_M, _SAME_DATUM_M, _PARKED_M = 500.0, 10.0, 0.5
 
 
-class Ground:
+class HeightModel:
     """For a map it makes no `guesses` at the take-off, which would slide as the drone moves."""
 
     def __init__(self, settings: GroundSettings, *, guesses: bool = True) -> None:
@@ -39,8 +39,8 @@ class Ground:
         self._has_flown = True
         if self._takeoff_m is None and abs(pose.height_m) < _PARKED_M:
             with contextlib.suppress(InputError):
-                relief = self._terrain.around(pose.latitude_deg, pose.longitude_deg, 1.0)
-                self._takeoff_m = unless_nan(relief.under_m)
+                dem = self._terrain.around(pose.latitude_deg, pose.longitude_deg, 1.0)
+                self._takeoff_m = unless_nan(dem.under_m)
 
     def under(self, pose: Pose) -> GroundReference:
         if self._terrain is None:
@@ -48,14 +48,14 @@ class Ground:
         height_m = abs(pose.height_m or MAX_RANGE_M)
         reach_m = min(2 * height_m / math.tan(math.radians(LEAST_DIP_DEG)), MAX_RANGE_M)
         place = pose.latitude_deg, pose.longitude_deg
-        relief = self._terrain.around(*place, max(reach_m, _HOME_WITHIN_M))
-        footing = self._over(relief, pose, is_above_sea=self._terrain.is_above_sea)
-        if (depth_m := relief.under_m - footing.camera_m) >= 0:
+        dem = self._terrain.around(*place, max(reach_m, _HOME_WITHIN_M))
+        reference = self._over(dem, pose, is_above_sea=self._terrain.is_above_sea)
+        if (depth_m := dem.under_m - reference.camera_m) >= 0:
             raise InputError(
                 f"the camera comes out {depth_m:.0f} m under the ground of {self._terrain.path}: "
                 "give the right takeoff, and check that its heights are in metres"
             )
-        return footing
+        return reference
 
     def _flat(self, pose: Pose) -> GroundReference:
         given_m = self._settings.takeoff_height
@@ -66,27 +66,27 @@ class Ground:
                 "check takeoff_height_m, the take-off's height above the water"
             )
         if given_m is not None:
-            return GroundReference(relief=None, camera_m=height_m, error_m=_BAROMETER_M)
+            return GroundReference(dem=None, camera_m=height_m, error_m=_BAROMETER_M)
         note = (
             "the ground is taken as flat, and level with the take-off: give takeoff_height_m or dem"
         )
-        return GroundReference(relief=None, camera_m=height_m, error_m=_UNKNOWN_GROUND_M, note=note)
+        return GroundReference(dem=None, camera_m=height_m, error_m=_UNKNOWN_GROUND_M, note=note)
 
-    def _over(self, relief: DemWindow, pose: Pose, *, is_above_sea: bool) -> GroundReference:
-        model_m = _MODEL_M + _MODEL_A_CELL * relief.cell_m
+    def _over(self, dem: DemWindow, pose: Pose, *, is_above_sea: bool) -> GroundReference:
+        model_m = _MODEL_M + _MODEL_A_CELL * dem.cell_m
         if self._takeoff_m is not None:
             error_m = math.hypot(_BAROMETER_M, model_m, model_m)
             return GroundReference(
-                relief=relief, camera_m=self._takeoff_m + _above_home_m(pose), error_m=error_m
+                dem=dem, camera_m=self._takeoff_m + _above_home_m(pose), error_m=error_m
             )
         side = np.linspace(-_HOME_WITHIN_M, _HOME_WITHIN_M, 101)
-        near = relief.at(np.dstack(np.meshgrid(side, side)))
-        near = relief.heights_m if np.isnan(near).all() else near
+        near = dem.at(np.dstack(np.meshgrid(side, side)))
+        near = dem.heights_m if np.isnan(near).all() else near
         low, middle, high = np.nanpercentile(near, [2.5, 50, 97.5]).tolist()
 
-        is_surveyed = pose.altitude_m is not None and (pose.vertical_error_m or math.inf) < 1
-        is_above_sea |= relief.cell_m > _SURVEY_CELL_M
-        if is_surveyed and pose.datum == (Datum.SEA_LEVEL if is_above_sea else Datum.ELLIPSOID):
+        has_rtk_height = pose.altitude_m is not None and (pose.vertical_error_m or math.inf) < 1
+        is_above_sea |= dem.cell_m > _LOCAL_MODEL_CELL_M
+        if has_rtk_height and pose.datum == (Datum.SEA_LEVEL if is_above_sea else Datum.ELLIPSOID):
             assert pose.altitude_m is not None
             home_m = middle if pose.above_home_m is None else pose.altitude_m - pose.above_home_m
             if not low - _SAME_DATUM_M < home_m < high + _SAME_DATUM_M:
@@ -98,13 +98,11 @@ class Ground:
                 f"the terrain model is taken to share RTK's datum, the {pose.datum.value}: "
                 "unless it was made from such photos, give takeoff"
             )
-            return GroundReference(
-                relief=relief, camera_m=pose.altitude_m, error_m=model_m, note=note
-            )
+            return GroundReference(dem=dem, camera_m=pose.altitude_m, error_m=model_m, note=note)
         if not self._guesses:
             raise InputError("with dem and no RTK, heights count from the take-off: give takeoff")
         return GroundReference(
-            relief=relief,
+            dem=dem,
             camera_m=middle + _above_home_m(pose),
             error_m=math.hypot(_BAROMETER_M, model_m, max(high - middle, middle - low) / 2),
             note=f"the take-off is taken to be at {middle:.0f} m, like most ground: give takeoff",

@@ -173,8 +173,8 @@ class HeadingFinder:
         return complex(*matrix[:, 2]), turn / abs(turn), np.nan_to_num(tilt.misfits(*rays))
 
     def _on_ground(self, view: _View, pixels: Floats) -> tuple[Floats, Floats]:
-        footing = GroundReference(relief=None, camera_m=view.height_m, error_m=0.0)
-        places, _, slants_m = project(view.camera, self._ahead, footing, pixels)
+        reference = GroundReference(dem=None, camera_m=view.height_m, error_m=0.0)
+        places, _, slants_m = project(view.camera, self._ahead, reference, pixels)
         return places, slants_m
 
 

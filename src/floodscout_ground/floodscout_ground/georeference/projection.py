@@ -28,7 +28,7 @@ _STEPS_A_CELL, _MOST_STEPS = 2, 4096
 class GroundReference:
     """What lies under a camera."""
 
-    relief: DemWindow | None
+    dem: DemWindow | None
     """None for flat ground at height 0."""
     camera_m: float
     error_m: float
@@ -39,14 +39,14 @@ class GroundReference:
     @property
     def height_m(self) -> float:
         """Over the ground straight below, or over the lowest if that has no height."""
-        if not self.relief:
+        if not self.dem:
             return self.camera_m
-        under_m = self.relief.under_m
-        return self.camera_m - (self.relief.range_m[0] if math.isnan(under_m) else under_m)
+        under_m = self.dem.under_m
+        return self.camera_m - (self.dem.range_m[0] if math.isnan(under_m) else under_m)
 
 
 def project(
-    camera: Camera, pose: Pose, footing: GroundReference, pixels: Floats
+    camera: Camera, pose: Pose, reference: GroundReference, pixels: Floats
 ) -> tuple[Metres, Floats, Floats]:
     """Where (N, 2) pixels lie, the radius that should hold nine in ten, and the rays' lengths.
 
@@ -59,15 +59,15 @@ def project(
     dips, bearings = np.arctan2(down, np.hypot(north, east)), np.arctan2(east, north)
     dips[~(dips >= math.radians(LEAST_DIP_DEG))] = np.nan
     ways = np.column_stack([np.sin(bearings), np.cos(bearings)])
-    slants = _slant_ranges(footing, ways, dips)
+    slants = _slant_ranges(reference, ways, dips)
     ranges = slants * np.cos(dips)
 
     # Rays above and below show how far the ground, with its slopes and edges, spreads the error.
     angle = _DEVIATIONS * math.radians(pose.angles.error_deg or _ANGLE_ERROR_DEG)
-    tilt = np.hypot(angle, _DEVIATIONS * footing.error_m * np.cos(dips) / slants)
+    tilt = np.hypot(angle, _DEVIATIONS * reference.error_m * np.cos(dips) / slants)
     along = np.zeros_like(ranges)
     for tilted in (np.maximum(dips - tilt, dips / 4), np.minimum(dips + tilt, math.pi - dips / 4)):
-        found = _slant_ranges(footing, ways, tilted) * np.cos(tilted)
+        found = _slant_ranges(reference, ways, tilted) * np.cos(tilted)
         if_level = slants * np.sin(dips) / np.tan(tilted)
         along = np.maximum(along, np.abs(np.where(np.isnan(found), if_level, found) - ranges))
     fix = _DEVIATIONS * (pose.horizontal_error_m or _GPS_ERROR_M)
@@ -99,14 +99,14 @@ def rays_of(camera: Camera, pixels: Floats) -> Floats:
     return np.column_stack([np.ones(len(flat)), flat[:, 0]])
 
 
-def _slant_ranges(footing: GroundReference, ways: Metres, dips: Floats) -> Floats:
-    if footing.relief is None:
-        slants = footing.camera_m / np.sin(dips)
+def _slant_ranges(reference: GroundReference, ways: Metres, dips: Floats) -> Floats:
+    if reference.dem is None:
+        slants = reference.camera_m / np.sin(dips)
     else:
-        relief = footing.relief
+        dem = reference.dem
         slants = _march(
-            relief.heights_m, relief.to_cells, relief.range_m, footing.camera_m, ways, dips,
-            step_m=relief.cell_m / _STEPS_A_CELL,
+            dem.heights_m, dem.to_cells, dem.range_m, reference.camera_m, ways, dips,
+            step_m=dem.cell_m / _STEPS_A_CELL,
         )  # fmt: skip
     return np.where(slants * np.abs(np.cos(dips)) <= MAX_RANGE_M, slants, np.nan)
 

@@ -61,7 +61,7 @@ BLOCK = 8
 _BLOCKS = TILE // BLOCK
 
 
-class View(NamedTuple):
+class TileView(NamedTuple):
     """One picture of one tile."""
 
     seen: Bytes
@@ -71,7 +71,7 @@ class View(NamedTuple):
     """The worst of each block."""
 
     @classmethod
-    def of(cls, content: Bytes | None = None) -> "View":
+    def of(cls, content: Bytes | None = None) -> "TileView":
         """From the VIEW_BYTES that `content` gave, or else one that shows nothing."""
         content = np.zeros(VIEW_BYTES, np.uint8) if content is None else content
         ranks, errors = content[TILE**2 :].reshape(2, _BLOCKS, _BLOCKS)
@@ -82,7 +82,7 @@ class View(NamedTuple):
         """As it is stored."""
         return np.concatenate([plane.reshape(-1) for plane in self])
 
-    def differs_from(self, other: "View") -> NDArray[np.bool_]:
+    def differs_from(self, other: "TileView") -> NDArray[np.bool_]:
         """For each cell."""
         blocks = (self.ranks != other.ranks) | (self.errors != other.errors)
         return np.asarray((self.seen != other.seen) | blocks.repeat(BLOCK, 0).repeat(BLOCK, 1))
@@ -94,10 +94,10 @@ STEPS_A_DOUBLING = 24
 
 TALLY = np.dtype(
     [
-        ("time_s", "<u4"),  # of the last sighting
-        ("weight", "<f4"),  # as of the start of that sighting's half-life
-        ("recent", "<u4"),  # bit n: there was a sure sighting n seconds before it
-        ("error", "u1"),  # of the last sighting
+        ("time_s", "<u4"),  # of the last view
+        ("weight", "<f4"),  # as of the start of that view's half-life
+        ("recent", "<u4"),  # bit n: there was a sure view n seconds before it
+        ("error", "u1"),  # of the last view
         ("count", "u1"),
         ("is_road", "u1"),
     ],
@@ -119,7 +119,7 @@ _ROWS = (0, DRY, DRY, COVER, OBLIQUE, BUILDING, WATER, WATER)
 """For each of Seen."""
 
 _HALF_LIFE_S = 120
-"""Of a sighting's weight, beside newer ones of the same thing."""
+"""Of a view's weight, beside newer ones of the same thing."""
 _RISING_S, _RECEDING_S, _YIELDING_S = 90.0, 240.0, 30.0
 """Land yields to water that is newer by the first, and water to dry ground that is newer by the
 second. From then on its weight halves with each further span of the third."""
@@ -154,7 +154,7 @@ _WEIGHTS = weight_of(np.arange(_HALF_LIFE_S)[:, None], np.arange(256))
 
 
 def add(
-    evidence: Evidence, view: View, moment: Moment, places: NDArray[np.intp] = _EVERY_CELL
+    evidence: Evidence, view: TileView, moment: Moment, places: NDArray[np.intp] = _EVERY_CELL
 ) -> None:
     """Count one picture, at the cells with those flat indices."""
     rows = list(_ROWS)
@@ -289,14 +289,14 @@ def _judge_water(
     of_dry = _weight_against(dry, wet_s) * 2 ** min(_yielded(dry_after_s, _RECEDING_S), 200)
     hidden = _weight_against(cover, wet_s) + _weight_against(oblique, wet_s)
 
-    run = min(_sightings_after(water, -1), _RUN)
+    run = min(_views_after(water, -1), _RUN)
     # No count of dry pictures makes a run a stray: a hover repeats its mistake, such as glare.
-    is_stray = run < _RUN and _sightings_after(dry, wet_s) >= max(run, 1)
+    is_stray = run < _RUN and _views_after(dry, wet_s) >= max(run, 1)
     if (is_stray or dry_after_s > _RECEDING_S) and of_dry >= _CLEARING_ODDS * wet:
         return cells.UNSEEN, DRY, of_dry / (of_dry + wet)
     share = wet / (wet + of_dry + hidden)
     land_s = max(dry["time_s"], cover["time_s"], oblique["time_s"])
-    since_land = _sightings_after(water, land_s)
+    since_land = _views_after(water, land_s)
     is_new = since_land > 0 and since_land == water["count"] + building["count"]
     # Water that is first seen after all else needs no majority, unless many pictures deny it.
     if since_land >= _RUN or (is_new and _CLEARING_ODDS * wet >= of_dry + hidden):
@@ -340,7 +340,7 @@ def _yielded(older_s: float, from_s: float) -> float:
 
 
 @compiling.kernel
-def _sightings_after(tally: Any, time_s: int) -> int:
+def _views_after(tally: Any, time_s: int) -> int:
     """Sure ones, among its last seconds."""
     count = 0
     for ago_s in range(min(int(float(tally["time_s"]) - time_s), _RECENT_S)):

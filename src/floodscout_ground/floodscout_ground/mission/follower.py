@@ -8,23 +8,23 @@ from pathlib import Path
 
 from floodscout_core.runtime.bounded import trim
 from floodscout_core.runtime.clock import Clock
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission.mapper import Mapper, Sighting
-from floodscout_ground.mission.store import PictureKey, Store
+from floodscout_ground.mission.store import MapStore, MaskKey
 from floodscout_ground.mission.timing import NOTES, Timing
 from floodscout_link.files.recording import PACKET, Record, Recording
 from floodscout_link.protocol.auth import PacketAuth
-from floodscout_link.protocol.mask_frame import ReceivedPicture
+from floodscout_link.protocol.mask_frame import ReceivedFrame
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Part
-from floodscout_link.receiver.receiver import PictureId, Receiver
+from floodscout_link.receiver.receiver import MaskId, Receiver
 
 _QUIET_S, _LONGEST_WAIT_S, _SETTLE_S, _COMMIT_S = 0.5, 4.0, 5.0, 30.0
 _REDONE_S = _LONGEST_WAIT_S + _SETTLE_S
 """After a kill this much is mapped again, since it may have been waiting."""
 _RECALLED_BYTES, _HELD_BYTES = 500_000, 64 * 10**6
-_MOST_LACKING, _CARRY_REACH = 512, 16
-_NOT_DESCRIBED = "its class table and camera have not arrived"
+_MOST_LACKING, _PREDICTION_REACH = 512, 16
+_NO_METADATA = "its class table and camera have not arrived"
 _UNVALIDATED = "the picture is mono or thermal, so its mask is unvalidated: use a colour camera"
 
 
@@ -34,18 +34,24 @@ class _Waiting:
     last_s: float
 
 
-class Follower:
-    def __init__(self, path: Path, store: Store, ground: Ground, seal: PacketAuth) -> None:
-        self._recording, self._store, self._mapper = Recording(path), store, Mapper(store, ground)
-        self.receiver = Receiver(seal, max_bytes=_HELD_BYTES, recalls=True)
+class RecordingFollower:
+    def __init__(
+        self, path: Path, store: MapStore, height_model: HeightModel, auth: PacketAuth
+    ) -> None:
+        self._recording, self._store, self._mapper = (
+            Recording(path),
+            store,
+            Mapper(store, height_model),
+        )
+        self.receiver = Receiver(auth, max_bytes=_HELD_BYTES, recalls=True)
         # With nothing mapped, the key or the options may have been wrong, and all is tried again.
         done = 0 if store.is_empty else store.fact("recording_bytes", 0)
         self._done = done if done <= path.stat().st_size else 0
         self._place = max(self._done - _RECALLED_BYTES, 0)
         self._marks = deque[tuple[float, int]]()
-        self._waiting: dict[PictureId, _Waiting] = {}
-        self._unsettled: dict[PictureKey, float] = {}
-        self._lacking: dict[PictureId, None] = {}
+        self._waiting: dict[MaskId, _Waiting] = {}
+        self._unsettled: dict[MaskKey, float] = {}
+        self._lacking: dict[MaskId, None] = {}
         self._timing = Timing(store)
         self._looked_s = self._committed_s = -math.inf
 
@@ -78,74 +84,74 @@ class Follower:
             return
         changed = []
         if isinstance(part, Part):
-            changed.append(own := PictureId(part.caption.origin, part.caption.number))
-            leaning = [PictureId(own.origin, own.number + n) for n in range(1, _CARRY_REACH)]
+            changed.append(own := MaskId(part.header.origin, part.header.number))
+            leaning = [MaskId(own.origin, own.number + n) for n in range(1, _PREDICTION_REACH)]
         else:
             leaning = [each for each in self._lacking if each.origin == part.origin]
         if self._place <= self._done:  # it is only recalled
             for each in changed:
-                entry = self._store.entry(PictureKey(*each.origin, each.number))
-                if entry and (entry.cause == _NOT_DESCRIBED or not entry.detail):
+                entry = self._store.entry(MaskKey(*each.origin, each.number))
+                if entry and (entry.cause == _NO_METADATA or not entry.detail):
                     self._lack(each)
             return
         if isinstance(part, Part) and self._store.clock is Clock.UTC:
-            self._timing.moment(part.caption, heard_s, is_of_earlier_run=part.is_of_earlier_run)
+            self._timing.moment(part.header, heard_s, is_of_earlier_run=part.is_of_earlier_run)
         for each in changed + [each for each in leaning if each in self._lacking]:
             self._lacking.pop(each, None)
             self._waiting.setdefault(each, _Waiting(heard_s, heard_s)).last_s = heard_s
 
-    def _lack(self, picture_id: PictureId) -> None:
+    def _lack(self, mask_id: MaskId) -> None:
         """Another packet than its own may complete it."""
-        self._lacking[picture_id] = None
+        self._lacking[mask_id] = None
         trim(self._lacking, _MOST_LACKING)
 
     def _advance(self, now_s: float) -> None:
         if abs(now_s - self._looked_s) < _QUIET_S / 5:
             return
         self._looked_s = now_s
-        for picture_id, waiting in list(self._waiting.items()):
+        for mask_id, waiting in list(self._waiting.items()):
             is_quiet = abs(now_s - waiting.last_s) >= _QUIET_S
             if is_quiet or abs(now_s - waiting.first_s) >= _LONGEST_WAIT_S:
-                del self._waiting[picture_id]
-                if picture := self.receiver.picture(picture_id):
-                    self._map(picture_id, picture, waiting.first_s)
+                del self._waiting[mask_id]
+                if frame := self.receiver.frame(mask_id):
+                    self._map(mask_id, frame, waiting.first_s)
         due = [key for key, since_s in self._unsettled.items() if abs(now_s - since_s) >= _SETTLE_S]
         self._mapper.settle(due)
         for key in due:
             del self._unsettled[key]
 
-    def _map(self, picture_id: PictureId, picture: ReceivedPicture, heard_s: float) -> None:
-        caption, description = picture.caption, picture.description
-        known = PictureKey(*caption.origin, caption.description_number)
-        code = self._store.description(known, description.code if description else None)
-        if code and not description:
-            description = StreamMetadata.from_code(code)
-        key, moment, fault = PictureKey(*caption.origin, caption.number), None, ""
-        is_undescribed = caption.description_number and not description
+    def _map(self, mask_id: MaskId, frame: ReceivedFrame, heard_s: float) -> None:
+        header, metadata = frame.header, frame.metadata
+        known = MaskKey(*header.origin, header.metadata_number)
+        code = self._store.metadata(known, metadata.code if metadata else None)
+        if code and not metadata:
+            metadata = StreamMetadata.from_code(code)
+        key, moment, fault = MaskKey(*header.origin, header.number), None, ""
+        lacks_metadata = header.metadata_number and not metadata
         if self._store.clock is not Clock.UTC:
             fault = "this folder's map is of a recording with no time zone: use another folder"
         else:
             # Only a picture from before an upgrade has no time yet, and it is not live.
-            moment = self._timing.moment(caption, heard_s, is_of_earlier_run=True)
-            if caption.pose and moment.trust in NOTES:
+            moment = self._timing.moment(header, heard_s, is_of_earlier_run=True)
+            if header.pose and moment.trust in NOTES:
                 self._store.note(NOTES[moment.trust])
-            fault = _NOT_DESCRIBED if is_undescribed else ""
-        if picture.received_share < 1 or is_undescribed:
-            self._lack(picture_id)
+            fault = _NO_METADATA if lacks_metadata else ""
+        if frame.received_share < 1 or lacks_metadata:
+            self._lack(mask_id)
         self._unsettled.setdefault(key, heard_s)
-        description = description or StreamMetadata()
-        fault = fault or (_UNVALIDATED if description.unvalidated else "")
+        metadata = metadata or StreamMetadata()
+        fault = fault or (_UNVALIDATED if metadata.unvalidated else "")
         self._mapper.add(
             Sighting(
                 key=key,
-                time_s=caption.time_ms / 1000,
+                time_s=header.time_ms / 1000,
                 moment=moment,
-                pose=caption.pose,
-                camera=description.camera,
-                mask=picture.mask,
-                classes=description.classes,
-                coarse_grid=picture.grid if picture.is_coarse else None,
-                is_partial=picture.received_share < 1,
+                pose=header.pose,
+                camera=metadata.camera,
+                mask=frame.mask,
+                classes=metadata.classes,
+                coarse_grid=frame.grid if frame.is_coarse else None,
+                is_partial=frame.received_share < 1,
                 fault=fault,
             )
         )

@@ -17,7 +17,7 @@ from floodscout_ground.georeference.projection import Floats, GroundReference, p
 from floodscout_ground.georeference.terrain import to_degrees
 from floodscout_ground.mission import cells, grid
 from floodscout_ground.mission.cells import Bytes
-from floodscout_ground.mission.evidence import BLOCK, STEPS_A_DOUBLING, Seen, View
+from floodscout_ground.mission.evidence import BLOCK, STEPS_A_DOUBLING, Seen, TileView
 from floodscout_ground.mission.grid import TILE, Box, TileKey
 
 _QUADS = 40
@@ -48,16 +48,16 @@ def footprint(
     kinds: Mask,
     camera: Camera,
     pose: Pose,
-    footing: GroundReference,
+    reference: GroundReference,
     *,
     coarse_grid: tuple[int, int] | None,
-) -> Iterator[tuple[TileKey, View]]:
+) -> Iterator[tuple[TileKey, TileView]]:
     """The view of each tile that it shows anything of. `kinds` is a mask of Seen."""
     spots, triangles = _lattice(camera.width, camera.height)
     pixels = spots * (camera.width, camera.height) - 0.5
-    places, errors_m, slants_m = project(camera, pose, footing, pixels)
+    places, errors_m, slants_m = project(camera, pose, reference, pixels)
     triangles = triangles[(errors_m <= cells.MAX_ERROR_M)[triangles].all(1)]
-    if footing.relief:
+    if reference.dem:
         triangles = triangles[~_are_hidden(places[triangles], slants_m[triangles])]
     if not len(triangles):
         return
@@ -72,7 +72,7 @@ def footprint(
     if coarse_grid:
         kinds = _with_shores(kinds, coarse_grid)
     for key in Box.around(corners[..., :2]).tiles():
-        view = View.of()
+        view = TileView.of()
         if _fill(view, key[0] * TILE, key[1] * TILE, corners, kinds):
             yield key, view
 
@@ -108,7 +108,7 @@ def _with_shores(kinds: Mask, coarse_grid: tuple[int, int]) -> Mask:
 
 
 @compiling.kernel
-def _fill(view: View, left: int, top: int, corners: Floats, kinds: Mask) -> bool:
+def _fill(view: TileView, left: int, top: int, corners: Floats, kinds: Mask) -> bool:
     """A corner is x, y, the mask's x and y, the inverse of its range, its rank, error and dip.
 
     Each cell takes four samples. It is water if two are, and dry only if all are.

@@ -14,13 +14,13 @@ from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import ClassTable
 from floodscout_core.runtime.bounded import trim
 from floodscout_core.runtime.clock import Clock
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.terrain import GEOD
 from floodscout_ground.mission.cells import MAX_ERROR_M
 from floodscout_ground.mission.evidence import Moment, Trust
 from floodscout_ground.mission.footprint import footprint, seen_as
 from floodscout_ground.mission.grid import MAX_LATITUDE_DEG
-from floodscout_ground.mission.store import MAPPED, Entry, PictureKey, Store
+from floodscout_ground.mission.store import MAPPED, Entry, MapStore, MaskKey
 from floodscout_ground.mission.tiles import EXACT
 
 NO_POSITION = "no position: there was no GPS fix, or the pose was stale"
@@ -35,7 +35,7 @@ _LEAST_HEIGHT_M = 2.0
 
 @dataclass(frozen=True, kw_only=True)
 class Sighting:
-    key: PictureKey
+    key: MaskKey
     time_s: float
     """As its source stamped it."""
     moment: Moment | None = None
@@ -61,9 +61,9 @@ class Sighting:
 class Mapper:
     """A picture waits until two of its neighbours in its run show that its position is not wild."""
 
-    def __init__(self, store: Store, ground: Ground) -> None:
-        self._store, self._ground = store, ground
-        self._held: dict[PictureKey, list[Sighting]] = {}
+    def __init__(self, store: MapStore, height_model: HeightModel) -> None:
+        self._store, self._height_model = store, height_model
+        self._held: dict[MaskKey, list[Sighting]] = {}
         """The finest copy of each, and then the last ones that were not finer."""
 
     def add(self, sighting: Sighting) -> None:
@@ -101,13 +101,13 @@ class Mapper:
             trim(self._held, _MOST_HELD)
         self._release([other for other in self._held if other[:2] == key[:2]], _VOUCHERS)
 
-    def settle(self, keys: Iterable[PictureKey] | None = None) -> None:
+    def settle(self, keys: Iterable[MaskKey] | None = None) -> None:
         """These, or all, wait no longer, so a run's only picture or two are believed."""
         self._release(
             [key for key in (self._held if keys is None else keys) if key in self._held], 0
         )
 
-    def _release(self, keys: list[PictureKey], least_neighbours: int) -> None:
+    def _release(self, keys: list[MaskKey], least_neighbours: int) -> None:
         for key in keys:
             entry, others = self._store.entry(key), self._store.neighbours(key, _VOUCHERS)
             assert entry
@@ -140,16 +140,16 @@ class Mapper:
         if not kinds.any():
             return "all of its mask is unknown"
         try:
-            footing = self._ground.under(pose)
-            views = footprint(kinds, camera, pose, footing, coarse_grid=sighting.coarse_grid)
+            reference = self._height_model.under(pose)
+            views = footprint(kinds, camera, pose, reference, coarse_grid=sighting.coarse_grid)
             is_shown = self._store.tiles.lay(sighting.key, moment, views, replaces=replaces)
         except InputError as error:
             return str(error)
         if not is_shown:
-            beyond = ", off the terrain model" if footing.relief else ""
+            beyond = ", off the terrain model" if reference.dem else ""
             return f"all its ground is near the horizon{beyond} or unsure by over {MAX_ERROR_M:g} m"
-        if footing.note:
-            self._store.note(footing.note)
+        if reference.note:
+            self._store.note(reference.note)
         return MAPPED
 
 

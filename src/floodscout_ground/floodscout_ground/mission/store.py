@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.mission import database, evidence
 from floodscout_ground.mission.evidence import Evidence, Moment, Trust
-from floodscout_ground.mission.tiles import PictureKey, Tiles
+from floodscout_ground.mission.tiles import MaskKey, Tiles
 from floodscout_ground.mission.upgrade import upgrade
 
-__all__ = ["MAPPED", "Arrival", "Entry", "PictureKey", "Store"]
+__all__ = ["MAPPED", "Arrival", "Entry", "MapStore", "MaskKey"]
 
 MAPPED = ""
 """The cause of a picture that was not left off."""
@@ -57,7 +57,7 @@ class Arrival(NamedTuple):
         return Moment(self.time_s, self.wet_s, self.trust)
 
 
-class Store:
+class MapStore:
     """A folder that has a map keeps its own clock. One of an older format is upgraded."""
 
     def __init__(self, folder: Path, clock: Clock) -> None:
@@ -104,34 +104,34 @@ class Store:
         count, mapped = map(int, self._database.execute(query, [MAPPED]).fetchone())
         return {"pictures_mapped": mapped, "pictures_left_off": count - mapped}
 
-    def entry(self, key: PictureKey) -> Entry | None:
+    def entry(self, key: MaskKey) -> Entry | None:
         query = f"SELECT {_ENTRY} FROM pictures WHERE {_OF_RUN} AND number = ?"
         row = self._database.execute(query, key).fetchone()
         return Entry(*row) if row else None
 
-    def enter(self, key: PictureKey, entry: Entry) -> None:
+    def enter(self, key: MaskKey, entry: Entry) -> None:
         self._replace(
             "pictures", key, entry._replace(cause=entry.cause and self._alike(entry.cause))
         )
 
-    def neighbours(self, key: PictureKey, count: int) -> list[Entry]:
+    def neighbours(self, key: MaskKey, count: int) -> list[Entry]:
         """That many of its run's pictures with a position before this one, and as many after."""
         sides = self._around(f"{_ENTRY} FROM pictures WHERE latitude NOTNULL AND", key, count)
         return [Entry(*row) for side in sides for row in side]
 
-    def arrival(self, key: PictureKey) -> Arrival | None:
+    def arrival(self, key: MaskKey) -> Arrival | None:
         query = f"SELECT {_ARRIVAL} FROM arrivals WHERE {_OF_RUN} AND number = ?"
         row = self._database.execute(query, key).fetchone()
         return Arrival(*row) if row else None
 
-    def enter_arrival(self, key: PictureKey, arrival: Arrival) -> None:
+    def enter_arrival(self, key: MaskKey, arrival: Arrival) -> None:
         self._replace("arrivals", key, arrival)
 
     def has_arrivals(self, trust: Trust) -> bool:
         query = "SELECT 1 FROM arrivals WHERE trust = ?"
         return bool(self._database.execute(query, [trust.value]).fetchone())
 
-    def arrivals_around(self, key: PictureKey) -> tuple[Arrival | None, Arrival | None]:
+    def arrivals_around(self, key: MaskKey) -> tuple[Arrival | None, Arrival | None]:
         """The nearest of its run before it, and the nearest after."""
         before, after = self._around(f"{_ARRIVAL} FROM arrivals WHERE", key, 1)
         return Arrival(*before[0]) if before else None, Arrival(*after[0]) if after else None
@@ -168,8 +168,8 @@ class Store:
             lambda found: evidence.limit_water(found, now_s),
         )
 
-    def description(self, key: PictureKey, code: bytes | None) -> bytes | None:
-        """Keeps `code`, or else finds the one that was kept. `key` has the description's number."""
+    def metadata(self, key: MaskKey, code: bytes | None) -> bytes | None:
+        """Keeps `code`, or else finds the one that was kept. `key` has the metadata's number."""
         if code:
             self._database.execute(
                 "INSERT OR IGNORE INTO descriptions VALUES (?, ?, ?, ?)", [*key, code]
@@ -187,11 +187,11 @@ class Store:
         """What is not committed is lost."""
         self._database.close()
 
-    def _replace(self, table: str, key: PictureKey, values: tuple[Any, ...]) -> None:
+    def _replace(self, table: str, key: MaskKey, values: tuple[Any, ...]) -> None:
         row = (*key, *values)
         self._database.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
-    def _around(self, selection: str, key: PictureKey, count: int) -> list[list[Any]]:
+    def _around(self, selection: str, key: MaskKey, count: int) -> list[list[Any]]:
         return [
             self._database.execute(
                 f"SELECT {selection} {_OF_RUN} AND number {side} ? ORDER BY number {order} LIMIT ?",
@@ -208,7 +208,7 @@ class Store:
         correct: Callable[[Evidence], None],
     ) -> None:
         query = f"SELECT drone, run, number FROM pictures WHERE {chosen} AND +cause = ''"
-        pictures = [PictureKey(*row) for row in self._database.execute(query, values)]
+        pictures = [MaskKey(*row) for row in self._database.execute(query, values)]
         for table in "arrivals", "pictures":
             self._database.execute(f"UPDATE {table} SET {change} WHERE {chosen}", values)
         self.tiles.recount(pictures, correct)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from floodscout_ground.mission import database, evidence
 from floodscout_ground.mission.cells import DRY, FLOODED_BUILDING, WATER, Bytes, Cells
-from floodscout_ground.mission.evidence import Evidence, Moment, Seen, View
+from floodscout_ground.mission.evidence import Evidence, Moment, Seen, TileView
 from floodscout_ground.mission.grid import TILE, TileKey, cell_m
 
 _HELD_TILES, _IDLE_PICTURES = 128, 32
@@ -25,14 +25,14 @@ EXACT = 1 << 32
 _OF_TILE, _OF_PICTURE = "x = ? AND y = ?", "drone = ? AND run = ? AND number = ?"
 
 
-class PictureKey(NamedTuple):
+class MaskKey(NamedTuple):
     drone: int
     run: int
     number: int
 
 
 @dataclass
-class _Held:
+class _HeldTile:
     evidence: Evidence = field(default_factory=evidence.empty)
     stale: NDArray[np.bool_] = field(default_factory=lambda: np.ones(TILE * TILE, bool))
     """Where the evidence must be counted again from the views."""
@@ -48,14 +48,14 @@ class Tiles:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection, self._query = connection, connection.execute
-        self._held: OrderedDict[TileKey, _Held] = OrderedDict()
+        self._held: OrderedDict[TileKey, _HeldTile] = OrderedDict()
         self._laid = 0
 
     def lay(
         self,
-        picture: PictureKey,
+        picture: MaskKey,
         moment: Moment,
-        views: Iterable[tuple[TileKey, View]],
+        views: Iterable[tuple[TileKey, TileView]],
         *,
         replaces: bool,
     ) -> bool:
@@ -88,7 +88,7 @@ class Tiles:
             self._query(f"DELETE FROM views WHERE {_OF_TILE} AND {_OF_PICTURE}", (*key, *picture))
         return shows_any
 
-    def recount(self, pictures: list[PictureKey], correct: Callable[[Evidence], None]) -> None:
+    def recount(self, pictures: list[MaskKey], correct: Callable[[Evidence], None]) -> None:
         """Follow a change to these pictures' times. `correct` does the like to folded tallies."""
         touched = set[TileKey]()
         for picture in pictures:
@@ -106,9 +106,9 @@ class Tiles:
         for key, held in self._held.items():
             self._save(key, held)
 
-    def _hold(self, key: TileKey) -> _Held:
+    def _hold(self, key: TileKey) -> _HeldTile:
         """It is to be changed before the next call."""
-        held = self._held.pop(key, None) or _Held()
+        held = self._held.pop(key, None) or _HeldTile()
         while self._held:
             oldest = next(iter(self._held))
             is_idle = self._laid - self._held[oldest].used > _IDLE_PICTURES
@@ -118,7 +118,7 @@ class Tiles:
         self._held[key], held.used, held.is_changed = held, self._laid, True
         return held
 
-    def _save(self, key: TileKey, held: _Held) -> None:
+    def _save(self, key: TileKey, held: _HeldTile) -> None:
         if not held.is_changed:
             return
         if len(stale := np.flatnonzero(held.stale)):
@@ -156,7 +156,7 @@ class Tiles:
             self._query("UPDATE views SET cells = NULL WHERE rowid = ?", [row])
         write_tallies(self._connection, key, tallies)
 
-    def _views(self, key: TileKey, most: int = -1) -> Iterator[tuple[int, View, Moment]]:
+    def _views(self, key: TileKey, most: int = -1) -> Iterator[tuple[int, TileView, Moment]]:
         """Those that are not folded, from the least likely to be replaced."""
         for row, blob, *moment in self._query(
             "SELECT views.rowid, cells, time_s, wet_s, trust FROM views "
@@ -187,8 +187,8 @@ def write_tallies(connection: sqlite3.Connection, key: TileKey, tallies: Evidenc
             connection.execute("INSERT INTO tallies VALUES (?, ?, ?, ?)", (*key, row, blob))
 
 
-def _unpacked_view(blob: bytes) -> View:
-    return View.of(database.inflated(blob, evidence.VIEW_BYTES))
+def _unpacked_view(blob: bytes) -> TileView:
+    return TileView.of(database.inflated(blob, evidence.VIEW_BYTES))
 
 
 def _merged(old: Bytes, new: Bytes) -> Bytes:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from floodscout_core.runtime.clock import EARLIEST_DATE_S
 from floodscout_ground.mission.evidence import Moment, Trust
-from floodscout_ground.mission.store import Arrival, Store
-from floodscout_ground.mission.tiles import PictureKey
+from floodscout_ground.mission.store import Arrival, MapStore
+from floodscout_ground.mission.tiles import MaskKey
 from floodscout_link.protocol.mask_frame import FrameHeader
 
 _AGREE_S = 60.0
@@ -57,26 +57,26 @@ class _Heard(NamedTuple):
 class Timing:
     """Judges each picture's time by its stamp, its arrival, and the other pictures of its run."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: MapStore) -> None:
         self._store = store
         self._last_s: float = store.fact("heard_s", store.last_picture_s)
         self._confirmed_s: float | None = store.fact("confirmed_s", None)
         """When GPS last bore out the station's clock, unless that has been set back since."""
 
-    def moment(self, caption: FrameHeader, heard_s: float, *, is_of_earlier_run: bool) -> Moment:
+    def moment(self, header: FrameHeader, heard_s: float, *, is_of_earlier_run: bool) -> Moment:
         """`heard_s` is on the station's clock, or is no date if the arrival was not recorded.
 
         Call it in the order of arrival. A later call for the same picture gives the kept time.
         """
-        key = PictureKey(*caption.origin, caption.number)
+        key = MaskKey(*header.origin, header.number)
         if known := self._store.arrival(key):
             return known.moment
         if heard_s > EARLIEST_DATE_S:
             self._watch_station(heard_s)
         heard = _Heard(
-            caption.time_ms / 1000,
+            header.time_ms / 1000,
             heard_s,
-            caption.time_is_verified,
+            header.time_is_verified,
             is_of_earlier_run,
             *self._store.arrivals_around(key),
         )

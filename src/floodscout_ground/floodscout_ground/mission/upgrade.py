@@ -1,4 +1,4 @@
-"""From format 1 of the mission's file, in which a cell held one sighting and eight votes."""
+"""From format 1 of the mission's file, in which a cell held one view and eight votes."""
 
 import sqlite3
 

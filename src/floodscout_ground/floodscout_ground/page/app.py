@@ -57,7 +57,7 @@ _COVERAGE = {
     coverage.PARTLY: "The drone has flown beyond the area of the station's road file. Roads there "
     "are not shown, and may be flooded.",
 }
-_MOST_STRETCHES, _MOST_LISTED, _MASK_PX = 10_000, 200, 640
+_MOST_SECTIONS, _MOST_LISTED, _MASK_PX = 10_000, 200, 640
 _TILE_PATH = "<int:zoom>/<int:x>/<int:y>.png"
 
 
@@ -127,12 +127,12 @@ class Views:
         corner, other = _cells("from")[0], _cells("to")[0]
         other[0] += grid.WORLD * (other[0] < corner[0])
         with open_map(self.folder) as snapshot:
-            report = report_on(self._roads().survey(snapshot, snapshot.now_s(time.time())))
-            gap = coverage.coverage_note(snapshot, report.stretches.network)
-        segments = report.stretches.network.segments_in(Box.around(np.array([corner, other])))
+            report = report_on(self._roads().status(snapshot, snapshot.now_s(time.time())))
+            gap = coverage.coverage_note(snapshot, report.status.network)
+        segments = report.status.network.segments_in(Box.around(np.array([corner, other])))
         summary = report.summary
         cut_off = [area | {"name": cut_off_text(area)} for area in summary["cut_off"]]
-        features = report.features(segments, most=_MOST_STRETCHES)
+        features = report.features(segments, most=_MOST_SECTIONS)
         return collection(
             features,
             cut=summary["cut"],

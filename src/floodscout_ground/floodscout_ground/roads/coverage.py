@@ -4,13 +4,13 @@ import numpy as np
 
 from floodscout_ground.mission.grid import TILE, Box
 from floodscout_ground.mission.snapshot import Snapshot
-from floodscout_ground.roads.network import Network
+from floodscout_ground.roads.network import RoadNetwork
 
 ELSEWHERE = "no road of the extract is near the mapped ground: check its region"
 PARTLY = "some mapped ground lies beyond the extract, so roads there are not known"
 
 
-def coverage_note(snapshot: Snapshot, network: Network) -> str:
+def coverage_note(snapshot: Snapshot, network: RoadNetwork) -> str:
     """Empty if it has, or if nothing is mapped."""
     if not snapshot.tiles:
         return ""

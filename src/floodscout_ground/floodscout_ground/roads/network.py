@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 
 from floodscout_ground.mission.grid import TILE, Box, Points, beside, cell_m
-from floodscout_ground.roads.osm import Extract, Level
+from floodscout_ground.roads.osm import Extract, RoadLevel
 
 Indices = NDArray[np.intp]
 
@@ -16,7 +16,7 @@ REACH_M = 500.0
 _HALF_DIAGONAL = int(TILE * 0.71) + 2
 
 
-class Network:
+class RoadNetwork:
     def __init__(self, extract: Extract) -> None:
         self.extract = extract
         self.lines: Points = extract.points[extract.ends]
@@ -64,7 +64,7 @@ class Network:
         is_inside = ((points >= tile[:2]) & (points < tile[2:])).all(1)
         points, levels = points[is_inside], self._levels[segments[is_inside]]
         under = self._decks.query(shapely.points(points), "intersects")[0]
-        levels[under[levels[under] == Level.GROUND]] = Level.UNDERPASS
+        levels[under[levels[under] == RoadLevel.GROUND]] = RoadLevel.UNDERPASS
         return steps[is_inside], points, levels
 
     def nearest(self, point: Points) -> tuple[float, float] | None:

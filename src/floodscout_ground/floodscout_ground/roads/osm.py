@@ -33,7 +33,7 @@ _SMALLER = "cut it to the flood's region, as with `osmium extract`"
 Degrees = tuple[float, float]
 
 
-class Level(enum.IntEnum):
+class RoadLevel(enum.IntEnum):
     GROUND = 0
     BRIDGE = 1
     HIDDEN = 2
@@ -45,7 +45,7 @@ class Level(enum.IntEnum):
 class Way(NamedTuple):
     id: int
     name: str
-    level: Level
+    level: RoadLevel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,12 +170,12 @@ def _name(tags: Any) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in name)[:_MAX_NAME]
 
 
-def _level(tags: Any) -> Level:
+def _level(tags: Any) -> RoadLevel:
     if tags.get("tunnel", "no") != "no" or tags.get("covered", "no") != "no":
-        return Level.HIDDEN
+        return RoadLevel.HIDDEN
     if _is_bridge(tags):
-        return Level.BRIDGE
-    return Level.UNDERPASS if tags.get("layer", "").startswith("-") else Level.GROUND
+        return RoadLevel.BRIDGE
+    return RoadLevel.UNDERPASS if tags.get("layer", "").startswith("-") else RoadLevel.GROUND
 
 
 def _is_bridge(tags: Any) -> bool:

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from floodscout_ground.mission.grid import Points, longitude_latitude
 from floodscout_ground.roads.features import Feature, lines
 from floodscout_ground.roads.network import Indices
-from floodscout_ground.roads.status import Finding, Stretches
+from floodscout_ground.roads.status import Finding, RoadStatus
 
 _LEAST_CUT_OFF_M = 20.0
 """Shorter bits of road amid the water are listed only if a place is on them."""
@@ -21,9 +21,9 @@ _MOST_NAMES = 5
 class RoadReport:
     """A road is cut off when water parts it from the longest share of what it was joined to."""
 
-    def __init__(self, stretches: Stretches) -> None:
-        self.stretches, self._lengths_m = stretches, stretches.lengths_m
-        self._is_flooded = stretches.findings == Finding.FLOODED
+    def __init__(self, status: RoadStatus) -> None:
+        self.status, self._lengths_m = status, status.lengths_m
+        self._is_flooded = status.findings == Finding.FLOODED
         before, after = self._parts(np.ones_like(self._is_flooded)), self._parts(~self._is_flooded)
         dry_m = np.bincount(after, self._lengths_m * ~self._is_flooded)
         longest_first = np.lexsort([after, self._is_flooded, -dry_m[after]])
@@ -32,13 +32,13 @@ class RoadReport:
         self._is_cut_off, self._part = (after != main) & ~self._is_flooded, after
 
     def features(self, segments: Indices, *, most: float = np.inf) -> list[Feature]:
-        """Of those segments. Past `most` stretches, the unseen ones are left out."""
-        chosen = np.flatnonzero(np.isin(self.stretches.segments, segments))
+        """Of those segments. Past `most` sections, the unseen ones are left out."""
+        chosen = np.flatnonzero(np.isin(self.status.segments, segments))
         if len(chosen) > most:
-            chosen = chosen[self.stretches.findings[chosen] != Finding.UNSEEN]
+            chosen = chosen[self.status.findings[chosen] != Finding.UNSEEN]
         found = []
-        ends = self.stretches.ends(chosen)
-        for first, line in lines(self.stretches, chosen, ends, self._lengths_m[chosen]):
+        ends = self.status.ends(chosen)
+        for first, line in lines(self.status, chosen, ends, self._lengths_m[chosen]):
             line["properties"]["cut_off"] = bool(self._is_cut_off[first])
             found.append(line)
         return found
@@ -46,7 +46,7 @@ class RoadReport:
     @cached_property
     def summary(self) -> dict[str, Any]:
         lengths_m = dict.fromkeys(("flooded", "uncertain", "clear", "unseen"), 0.0)
-        for finding, metres in enumerate(np.bincount(self.stretches.findings, self._lengths_m)):
+        for finding, metres in enumerate(np.bincount(self.status.findings, self._lengths_m)):
             lengths_m[Finding(finding).state] += metres
         return {
             "lengths_m": {state: round(float(metres)) for state, metres in lengths_m.items()},
@@ -74,7 +74,7 @@ class RoadReport:
         return sorted(found, key=lambda road: -road["length_m"])
 
     def _cut_off(self) -> list[dict[str, Any]]:
-        network = self.stretches.network
+        network = self.status.network
         parts, places, found = (
             defaultdict[int, list[int]](list),
             defaultdict[int, list[str]](list),
@@ -83,7 +83,7 @@ class RoadReport:
         for index in np.flatnonzero(self._is_cut_off).tolist():
             parts[self._part[index]].append(index)
         for name, step in zip(network.extract.place_names, network.place_steps, strict=True):
-            if step and self._is_flooded[index := self.stretches.at(step[0])]:
+            if step and self._is_flooded[index := self.status.at(step[0])]:
                 roads = [self._name(index)]
                 found.append({"places": [name], "roads": roads} | self._measure([index]))
             elif step:
@@ -99,18 +99,18 @@ class RoadReport:
 
     def _measure(self, chosen: list[int]) -> dict[str, Any]:
         lengths_m = self._lengths_m[chosen]
-        longest: Points = self.stretches.ends(np.array([chosen[lengths_m.argmax()]]))[0]
+        longest: Points = self.status.ends(np.array([chosen[lengths_m.argmax()]]))[0]
         longitude, latitude = longitude_latitude(longest.mean(0)).tolist()
         metres = max(round(float(lengths_m.sum())), 1)
         return {"length_m": metres, "latitude": latitude, "longitude": longitude}
 
     def _name(self, index: int) -> str:
-        extract = self.stretches.network.extract
-        return extract.ways[extract.way_of[self.stretches.segments[index]]].name
+        extract = self.status.network.extract
+        return extract.ways[extract.way_of[self.status.segments[index]]].name
 
     def _parts(self, is_open: Any) -> Indices:
-        """For each stretch, a number that it shares with all that the open ones join it to."""
-        nodes, count = self.stretches.nodes, self.stretches.node_count
+        """For each section, a number that it shares with all that the open ones join it to."""
+        nodes, count = self.status.nodes, self.status.node_count
         graph = coo_matrix((np.ones(is_open.sum()), tuple(nodes[is_open].T)), (count, count))
         return connected_components(graph, directed=False)[1][nodes[:, 0]]
 

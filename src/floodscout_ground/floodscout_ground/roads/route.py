@@ -16,7 +16,7 @@ from floodscout_ground.roads.approach import look_at_approach
 from floodscout_ground.roads.coverage import coverage_note
 from floodscout_ground.roads.features import CREDIT, Feature, collection, lines, seen_span
 from floodscout_ground.roads.network import REACH_M
-from floodscout_ground.roads.status import Finding, Roads, Stretches
+from floodscout_ground.roads.status import Finding, Roads, RoadStatus
 
 _COSTS = {
     Finding.UNSEEN: 20.0,
@@ -51,10 +51,10 @@ def plan_route(
     `notes` tell what the map assumes or lacks. The `summary` begins and ends with them.
     """
     snapshot.check_current()
-    network, stretches = roads.network, roads.survey(snapshot, snapshot.now_s(wall_s))
-    route, approaches = find_route(stretches, start, end), []
+    network, status = roads.network, roads.status(snapshot, snapshot.now_s(wall_s))
+    route, approaches = find_route(status, start, end), []
     for name, place in ("start", start), ("end", end):
-        step = _snap(stretches, place, name)[0]
+        step = _snap(status, place, name)[0]
         road = network.point_at(np.array([step]), network.segment_of([step]))[0]
         approaches.append(look_at_approach(snapshot, name, road, to_cells(*place)[0]))
     warnings = [warning for approach in approaches for warning in approach.warnings]
@@ -72,30 +72,30 @@ def plan_route(
 
 
 def find_route(
-    stretches: Stretches, start: tuple[float, float], end: tuple[float, float]
+    status: RoadStatus, start: tuple[float, float], end: tuple[float, float]
 ) -> dict[str, Any]:
     """From latitudes and longitudes, to a GeoJSON collection of legs with a `summary` in words."""
-    network, count = stretches.network, stretches.node_count
-    snaps = {"start": _snap(stretches, start, "start"), "end": _snap(stretches, end, "end")}
+    network, count = status.network, status.node_count
+    snaps = {"start": _snap(status, start, "start"), "end": _snap(status, end, "end")}
     first, last = (step for step, _ in snaps.values())
 
-    # An edge is part of a stretch, from one step to another. The two points get new nodes.
-    owners = np.arange(len(stretches.findings))
-    nodes, steps = stretches.nodes, np.column_stack([stretches.bounds[:-1], stretches.bounds[1:]])
+    # An edge is part of a section, from one step to another. The two points get new nodes.
+    owners = np.arange(len(status.findings))
+    nodes, steps = status.nodes, np.column_stack([status.bounds[:-1], status.bounds[1:]])
     extra = []
     for node, step in (count, first), (count + 1, last):
-        index = stretches.at(step)
+        index = status.at(step)
         extra += [(index, node, nodes[index, side], step, steps[index, side]) for side in (0, 1)]
-    if stretches.at(first) == stretches.at(last):
-        extra.append((stretches.at(first), count, count + 1, first, last))
+    if status.at(first) == status.at(last):
+        extra.append((status.at(first), count, count + 1, first, last))
     table = np.array(extra)
     owners = np.concatenate([owners, table[:, 0].astype(np.intp)])
     nodes, steps = (
         np.vstack([nodes, table[:, 1:3].astype(np.intp)]),
         np.vstack([steps, table[:, 3:]]),
     )
-    lengths_m = np.abs(steps[:, 1] - steps[:, 0]) * network.step_m[stretches.segments[owners]]
-    costs = np.array([_COSTS[each] for each in Finding])[stretches.findings[owners]]
+    lengths_m = np.abs(steps[:, 1] - steps[:, 0]) * network.step_m[status.segments[owners]]
+    costs = np.array([_COSTS[each] for each in Finding])[status.findings[owners]]
     costs *= lengths_m + 1e-6
 
     edges = np.flatnonzero(np.isfinite(costs))
@@ -116,15 +116,15 @@ def find_route(
     if (is_real := lengths_m[taken] > 0.01).any():
         taken, spans = taken[is_real], spans[is_real]
     chosen = owners[taken]
-    ends = network.point_at(spans, stretches.segments[chosen, None])
-    legs = [leg for _, leg in lines(stretches, chosen, ends, lengths_m[taken])]
+    ends = network.point_at(spans, status.segments[chosen, None])
+    legs = [leg for _, leg in lines(status, chosen, ends, lengths_m[taken])]
 
     by_state = _lengths_m(legs)
-    span = seen_span(stretches, chosen)
+    span = seen_span(status, chosen)
     sentences = [
         f"{sum(by_state.values()):,} m: {by_state['clear']:,} m seen clear, "
         f"{by_state['uncertain']:,} m uncertain, {by_state['unseen']:,} m unseen.",
-        f"Its roads were seen {stretches.clock.span(*span)}." if span else "None of it was seen.",
+        f"Its roads were seen {status.clock.span(*span)}." if span else "None of it was seen.",
         *(
             f"The {apart_m:.0f} m between the {name} and the road are not part of the route."
             for name, (_, apart_m) in snaps.items()
@@ -161,12 +161,12 @@ def _direction(name: str, legs: list[Feature]) -> dict[str, Any]:
     }
 
 
-def _snap(stretches: Stretches, degrees: tuple[float, float], name: str) -> tuple[float, float]:
-    if not (found := stretches.network.nearest(to_cells(*degrees)[0])):
+def _snap(status: RoadStatus, degrees: tuple[float, float], name: str) -> tuple[float, float]:
+    if not (found := status.network.nearest(to_cells(*degrees)[0])):
         raise NoRouteError(
             f"the {name} is over {REACH_M:g} m from any road of the extract: give one nearer, "
             "with the latitude first"
         )
-    if stretches.findings[stretches.at(found[0])] == Finding.FLOODED:
+    if status.findings[status.at(found[0])] == Finding.FLOODED:
         raise NoRouteError(f"there is no route: the road nearest to the {name} is flooded")
     return found

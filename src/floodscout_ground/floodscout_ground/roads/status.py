@@ -1,4 +1,4 @@
-"""The state of each stretch of road, by the map."""
+"""The state of each section of road, by the map."""
 
 import enum
 import threading
@@ -15,8 +15,8 @@ from floodscout_ground.mission import cells
 from floodscout_ground.mission.cells import Cells
 from floodscout_ground.mission.grid import Box, Points, TileKey, cell_m
 from floodscout_ground.mission.snapshot import Snapshot
-from floodscout_ground.roads.network import Indices, Network
-from floodscout_ground.roads.osm import Level, read_extract
+from floodscout_ground.roads.network import Indices, RoadNetwork
+from floodscout_ground.roads.osm import RoadLevel, read_extract
 from floodscout_ground.settings import RoadSettings
 
 _HALF_ROAD_M, _UNSEEN_ERROR_M = 2.0, 5.0
@@ -53,19 +53,19 @@ class Finding(enum.IntEnum):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Stretches:
+class RoadStatus:
     """Straight runs of steps with one finding, in the network's order."""
 
-    network: Network
+    network: RoadNetwork
     clock: Clock
     bounds: Indices
     """Each one's first step, and then the count of all."""
     segments: Indices
     findings: NDArray[np.uint8]
     seen_s: NDArray[np.float64]
-    """(stretches, 2): the first and last sighting, or NaN."""
+    """(sections, 2): the first and last view, or NaN."""
     nodes: Indices
-    """(stretches, 2): the extract's points, and further numbers for where a segment is cut."""
+    """(sections, 2): the extract's points, and further numbers for where a segment is cut."""
 
     @property
     def lengths_m(self) -> NDArray[np.float64]:
@@ -90,20 +90,20 @@ _Steps = tuple[Indices, NDArray[np.uint8], NDArray[np.float64]]
 class Roads:
     """Looks again only where the map has changed. Threads may share it."""
 
-    def __init__(self, network: Network, *, old_after_s: float) -> None:
+    def __init__(self, network: RoadNetwork, *, old_after_s: float) -> None:
         self.network, self._old_after_s = network, old_after_s
         self._tiles: dict[TileKey, tuple[list[int | None], _Steps]] = {}
-        self._last: tuple[tuple[int, float], Stretches] | None = None
+        self._last: tuple[tuple[int, float], RoadStatus] | None = None
         self._lock = threading.Lock()
 
-    def survey(self, snapshot: Snapshot, now_s: float) -> Stretches:
+    def status(self, snapshot: Snapshot, now_s: float) -> RoadStatus:
         with self._lock:
             moment = snapshot.revision, now_s // _AGES_EVERY_S
             if not self._last or self._last[0] != moment:
-                self._last = moment, self._survey(snapshot, now_s)
+                self._last = moment, self._assess(snapshot, now_s)
             return self._last[1]
 
-    def _survey(self, snapshot: Snapshot, now_s: float) -> Stretches:
+    def _assess(self, snapshot: Snapshot, now_s: float) -> RoadStatus:
         network = self.network
         for x, y in snapshot.tiles:
             around = [snapshot.tiles.get((x + i, y + j)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
@@ -130,7 +130,7 @@ class Roads:
             np.arange(len(starts)) + len(network.extract.points),
         )
         tails = np.where(np.roll(is_joint, -1), ends[:, 1], cuts + 1)
-        return Stretches(
+        return RoadStatus(
             network=network,
             clock=snapshot.clock,
             bounds=np.append(marks[starts], network.firsts[-1]),
@@ -158,7 +158,7 @@ class Roads:
             apart = cv2.distanceTransform(others, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
             return np.asarray(apart[y, x] <= reach)
 
-        is_bridge, is_open = levels == Level.BRIDGE, levels == Level.GROUND
+        is_bridge, is_open = levels == RoadLevel.BRIDGE, levels == RoadLevel.GROUND
         is_in_view, is_water = is_open | is_bridge, np.isin(here.kind, cells.WET_KINDS)
         apart, water = _nearest_water(around, x, y)
         # A later pass has errors of its own, which may have moved its water off this road.
@@ -171,7 +171,7 @@ class Roads:
         is_itself_seen = is_near(around.is_road > 0) | ~is_near(_could_hide(around, side_m))
         is_deck_dry = is_bridge & is_dry
         rules = {
-            Finding.FLOODED: is_water & (is_open | (levels == Level.UNDERPASS)),
+            Finding.FLOODED: is_water & (is_open | (levels == RoadLevel.UNDERPASS)),
             Finding.OVER_WATER: is_by_water & is_bridge & ~is_deck_dry,
             Finding.NEAR_WATER: is_by_water & ~is_bridge,
             Finding.DISPUTED: is_near(around.kind == cells.DISPUTED) & ~is_deck_dry,
@@ -211,5 +211,5 @@ _NO_STEPS: _Steps = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0)
 def load_roads(settings: RoadSettings) -> Roads | None:
     if not settings.roads:
         return None
-    network = Network(read_extract(Path(settings.roads).expanduser()))
+    network = RoadNetwork(read_extract(Path(settings.roads).expanduser()))
     return Roads(network, old_after_s=60 * settings.old_after_min)

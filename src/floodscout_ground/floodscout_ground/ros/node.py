@@ -20,7 +20,7 @@ from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.live import running
 from floodscout_ground.station.station import STEP_S
 from floodscout_ground.station.view import paint
-from floodscout_link.protocol.mask_frame import ReceivedPicture
+from floodscout_link.protocol.mask_frame import ReceivedFrame
 from floodscout_link.ros.topics import link_clock, node_transport
 
 _OF_ALL = topics.GROUND_MASK, topics.GROUND_TASK_MASK, topics.RECEPTION, topics.GROUND_CLASSES
@@ -54,37 +54,37 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
         return self._live.health(self._station.health(self._link_clock.now().nanoseconds * 1e-9))
 
     def _step(self) -> None:
-        for picture in self._station.step(self._link_clock.now().nanoseconds * 1e-9, time.time()):
-            self._publish(picture)
+        for frame in self._station.step(self._link_clock.now().nanoseconds * 1e-9, time.time()):
+            self._publish(frame)
 
-    def _publish(self, picture: ReceivedPicture) -> None:
-        caption, received = picture.caption, picture.as_task_mask()
+    def _publish(self, frame: ReceivedFrame) -> None:
+        sent, received = frame.header, frame.as_task_mask()
         if received.classes and received.classes != self._table:
             self._table = received.classes
             self.publish(topics.GROUND_CLASSES, class_table_fields(received.classes))
-        drone = caption.origin.drone
-        header = header_fields(10**6 * caption.time_ms, f"drone_{drone}")
-        described = task_mask_message(received, header)
-        self.publish(topics.GROUND_MASK, described.mask)
-        self.publish(topics.GROUND_TASK_MASK, described)
+        drone = sent.origin.drone
+        header = header_fields(10**6 * sent.time_ms, f"drone_{drone}")
+        message = task_mask_message(received, header)
+        self.publish(topics.GROUND_MASK, message.mask)
+        self.publish(topics.GROUND_TASK_MASK, message)
         reception = {
             "header": header,
             "drone": drone,
-            "time_is_verified": caption.time_is_verified,
-            "received_share": float(picture.received_share),
-            "grid_width": picture.grid[0],
-            "grid_height": picture.grid[1],
-            "is_exact": picture.is_exact,
+            "time_is_verified": sent.time_is_verified,
+            "received_share": float(frame.received_share),
+            "grid_width": frame.grid[0],
+            "grid_height": frame.grid[1],
+            "is_exact": frame.is_exact,
         }
         self.publish(topics.RECEPTION, reception)
 
         own_mask, own_picture, own_pose, own_fix = own = [t.of_drone(drone) for t in _OF_EACH]
         self.advertise(*own)
-        self.publish(own_mask, described)
+        self.publish(own_mask, message)
         if self.is_wanted(own_picture):
             self.publish(own_picture, image_fields(paint(received), header))
-        pose = pose_fields(PoseSample(time_s=0.0, pose=caption.pose)) | {"header": header}
+        pose = pose_fields(PoseSample(time_s=0.0, pose=sent.pose)) | {"header": header}
         self.publish(
-            own_pose, pose | ({"gps_time": header["stamp"]} if caption.time_is_verified else {})
+            own_pose, pose | ({"gps_time": header["stamp"]} if sent.time_is_verified else {})
         )
-        self.publish(own_fix, fix_fields(caption.pose, header))
+        self.publish(own_fix, fix_fields(sent.pose, header))

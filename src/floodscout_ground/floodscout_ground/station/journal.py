@@ -17,12 +17,12 @@ _KNOWN_PACKETS, _FIRST_REPEAT_BYTES = 50_000, 100_000
 class Journal:
     """The mission folder's one writer. It never raises after its start, but sets `fault`.
 
-    With a key it keeps only what is sealed with it. Anyone can replay such packets, so repeats may
+    With a key it keeps only what is signed with it. Anyone can replay such packets, so repeats may
     take only as much room as new ones have.
     """
 
-    def __init__(self, folder: Path, seal: PacketAuth) -> None:
-        self._seal, self._repeat_bytes = seal, _FIRST_REPEAT_BYTES
+    def __init__(self, folder: Path, auth: PacketAuth) -> None:
+        self._auth, self._repeat_bytes = auth, _FIRST_REPEAT_BYTES
         self._known, self._losses = OrderedDict[int, None](), 0
         with contextlib.ExitStack() as stack:
             self._lock = stack.enter_context(contextlib.closing(FolderLock(folder)))
@@ -43,7 +43,7 @@ class Journal:
 
     def add(self, packet: bytes, wall_s: float) -> bool:
         """Whether it may be acknowledged, once `sync` has succeeded."""
-        if self._seal.is_keyed and not self._seal.holds(packet):
+        if self._auth.is_keyed and not self._auth.holds(packet):
             return False
         if self._losses != self._recorder.losses:
             self._losses = self._recorder.losses

@@ -11,10 +11,10 @@ from pathlib import Path
 from floodscout_core.errors import InputError
 from floodscout_core.runtime.health import Health, Level
 from floodscout_core.storage.files import is_at
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import database
-from floodscout_ground.mission.follower import Follower
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.follower import RecordingFollower
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.page.app import Views
 from floodscout_ground.page.basemap import Basemap
 from floodscout_ground.page.server import PageServer
@@ -26,7 +26,7 @@ from floodscout_ground.station.progress import look_over, start_over
 from floodscout_ground.station.recovery import open_store, save_options
 from floodscout_ground.station.station import Station
 from floodscout_io.channels.base import Transport
-from floodscout_link.protocol.auth import read_seal
+from floodscout_link.protocol.auth import read_auth
 from floodscout_link.protocol.wire import DroppedError
 
 _FOLLOW_EVERY_S, _RETRY_S, _FINISH_S = 0.5, 5.0, 3.0
@@ -36,8 +36,8 @@ class LiveMap:
     """Making it checks the user's files and writes nothing. `start` it once a Station runs."""
 
     def __init__(self, settings: StationSettings) -> None:
-        self._folder, self._seal = Path(settings.out).expanduser(), read_seal(settings.key_file)
-        self._settings, self._ground = settings, Ground(settings, guesses=False)
+        self._folder, self._auth = Path(settings.out).expanduser(), read_auth(settings.key_file)
+        self._settings, self._height_model = settings, HeightModel(settings, guesses=False)
         basemap = Basemap(Path(settings.basemap).expanduser()) if settings.basemap else None
         self.roads = load_roads(settings)
         self._views = Views(
@@ -83,7 +83,7 @@ class LiveMap:
             self._thread.join()
         self._status.close()
 
-    def _run(self, opened: Store | None) -> None:
+    def _run(self, opened: MapStore | None) -> None:
         is_damaged = False
         while True:
             try:
@@ -91,7 +91,7 @@ class LiveMap:
                 store, opened = opened or open_store(self._folder, is_damaged=sets_aside), None
                 with contextlib.closing(store), database.explaining_faults(self._folder):
                     return self._follow(store)
-            except (database.DamagedMapError, DroppedError):  # the second, from a description
+            except (database.DamagedMapError, DroppedError):  # the second, from a metadata
                 self._status.report("the map was damaged, and is being made again")
                 if not self._was_remade:  # or a lasting fault would fill the disk with copies
                     is_damaged = self._was_remade = True
@@ -105,7 +105,7 @@ class LiveMap:
             if self._ending.wait(_RETRY_S):
                 return
 
-    def _follow(self, store: Store) -> None:
+    def _follow(self, store: MapStore) -> None:
         recording, file = self._folder / RECORDING_NAME, self._folder / database.NAME
         opened, follower, is_last = file.stat(), None, False
         save_options(self._folder, self._settings)
@@ -118,7 +118,7 @@ class LiveMap:
                 if follower:
                     follower.finish()
                     start_over(store)
-                follower = Follower(recording, store, self._ground, self._seal)
+                follower = RecordingFollower(recording, store, self._height_model, self._auth)
             follower.catch_up(time.time(), self._stop)
             if is_last:
                 follower.finish()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.station.journal import RECORDING_NAME
 from floodscout_ground.station.locks import MAP_STATUS, RECORDING_STATUS, is_locked, read_status
 from floodscout_link.files.recording import Recording
@@ -37,7 +37,7 @@ def why_stale(folder: Path, facts: Mapping[str, Any]) -> str:
     return ""
 
 
-def look_over(path: Path, store: Store) -> bool:
+def look_over(path: Path, store: MapStore) -> bool:
     """Before the map follows the recording further: note any damage in what is new of it.
 
     Returns False if it is another recording than before, which must be followed from its start.
@@ -56,7 +56,7 @@ def look_over(path: Path, store: Store) -> bool:
     return is_same
 
 
-def start_over(store: Store) -> None:
+def start_over(store: MapStore) -> None:
     """The map stays, and forgets its place in the recording."""
     for name in ("recording_bytes", "read_bytes", "marked_bytes", "mark"):
         store.set_fact(name, 0)

@@ -13,17 +13,17 @@ from typing import TypeVar
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.runtime.clock import Clock
 from floodscout_core.storage.files import write_whole
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import database
-from floodscout_ground.mission.follower import Follower
+from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.snapshot import Snapshot, open_map
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.journal import RECORDING_NAME
 from floodscout_ground.station.locks import RECORDING_STATUS, FolderLock, is_locked, read_status
 from floodscout_ground.station.progress import INCOMPLETE, look_over
 from floodscout_link.files.recording import HEADER
-from floodscout_link.protocol.auth import PacketAuth, read_seal
+from floodscout_link.protocol.auth import PacketAuth, read_auth
 from floodscout_link.protocol.wire import DroppedError
 from floodscout_link.receiver.receiver import Receiver
 
@@ -39,10 +39,14 @@ def has_packets(recording: Path) -> bool:
 
 
 def map_recording(
-    path: Path, store: Store, ground: Ground, seal: PacketAuth, stop: threading.Event | None = None
+    path: Path,
+    store: MapStore,
+    height_model: HeightModel,
+    auth: PacketAuth,
+    stop: threading.Event | None = None,
 ) -> Receiver:
     """Maps all of it that the store lacks. Returns the receiver, for its counts."""
-    follower = Follower(path, store, ground, seal)
+    follower = RecordingFollower(path, store, height_model, auth)
     follower.catch_up(math.inf, stop)
     follower.finish()
     return follower.receiver
@@ -57,11 +61,11 @@ def save_options(folder: Path, settings: StationSettings) -> None:
     write_whole(folder / OPTIONS_NAME, json.dumps({"format_version": 1} | options).encode())
 
 
-def open_store(folder: Path, *, is_damaged: bool = False) -> Store:
+def open_store(folder: Path, *, is_damaged: bool = False) -> MapStore:
     """A station's map. A damaged one is set aside, to be made again from the recording."""
     if not is_damaged and (folder / database.NAME).exists():
         with contextlib.suppress(database.DamagedMapError), database.explaining_faults(folder):
-            store = Store(folder, Clock.UTC)
+            store = MapStore(folder, Clock.UTC)
             if not store.fact("options_were_guessed", 0):
                 return store
             store.close()
@@ -99,8 +103,8 @@ def read_whole_map(folder: Path, read: Callable[[Snapshot], T]) -> tuple[T, bool
             return read(remade), True
 
 
-def _new_store(place: Path, folder: Path) -> Store:
-    store = Store(place, Clock.UTC)
+def _new_store(place: Path, folder: Path) -> MapStore:
+    store = MapStore(place, Clock.UTC)
     # Readers keep what they have worked out by its revision, so none may come twice.
     store.set_fact("revision", time.time_ns() // 1000)
     if (folder / "summary.json").exists():  # `map` began it, from a flight that is not kept here
@@ -110,7 +114,10 @@ def _new_store(place: Path, folder: Path) -> Store:
 
 def _finish(folder: Path, scratch: Path) -> None:
     """Without the station's options, its last pictures could not be placed as the rest were."""
-    with database.explaining_faults(folder), contextlib.closing(Store(scratch, Clock.UTC)) as store:
+    with (
+        database.explaining_faults(folder),
+        contextlib.closing(MapStore(scratch, Clock.UTC)) as store,
+    ):
         if settings := _saved_options(folder):
             _fill(store, folder, settings)
         else:
@@ -134,12 +141,12 @@ def _remake(folder: Path, scratch: Path) -> None:
         write_whole(folder / database.NAME, (scratch / database.NAME).read_bytes())
 
 
-def _fill(store: Store, folder: Path, settings: StationSettings) -> None:
-    ground, seal = Ground(settings, guesses=False), read_seal(settings.key_file)
+def _fill(store: MapStore, folder: Path, settings: StationSettings) -> None:
+    height_model, auth = HeightModel(settings, guesses=False), read_auth(settings.key_file)
     look_over(folder / RECORDING_NAME, store)
     if read_status(folder / RECORDING_STATUS):
         store.note(INCOMPLETE)
-    map_recording(folder / RECORDING_NAME, store, ground, seal)
+    map_recording(folder / RECORDING_NAME, store, height_model, auth)
 
 
 def _saved_options(folder: Path) -> StationSettings | None:

@@ -12,10 +12,10 @@ from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.journal import RECORDING_NAME, Journal
 from floodscout_io.channels.base import Transport
 from floodscout_link.codec.coder import decode_run
-from floodscout_link.files.mask_files import write_picture
+from floodscout_link.files.mask_files import write_frame
 from floodscout_link.files.recording import HEADER, PACKET, Recording
-from floodscout_link.protocol.auth import read_seal
-from floodscout_link.protocol.mask_frame import ReceivedPicture
+from floodscout_link.protocol.auth import read_auth
+from floodscout_link.protocol.mask_frame import ReceivedFrame
 from floodscout_link.protocol.wire import REMEDIES
 from floodscout_link.receiver.acknowledger import REPLY_EVERY_S, Acknowledger
 from floodscout_link.receiver.receiver import Receiver
@@ -24,7 +24,7 @@ STEP_S = 0.02
 _SHOW_EVERY_S, _SILENCE_S = 0.2, 5.0
 _HELD_BYTES, _PIXELS_A_STEP = 64 * 10**6, 8 * 10**6
 _RECALLED_PACKETS = 500
-_TWIN_PICTURES, _TWINS_WITHIN_S = 3, 30.0
+_TWIN_FRAMES, _TWINS_WITHIN_S = 3, 30.0
 
 
 def latest_mask_path(folder: Path, drone: int) -> Path:
@@ -41,22 +41,22 @@ class Station:
         self._transport, self._acknowledges = transport, settings.acknowledge
         self.folder = Path(settings.out).expanduser()
         try:
-            seal = read_seal(settings.key_file)
-            self.receiver = Receiver(seal, max_bytes=_HELD_BYTES, recalls=True)
+            auth = read_auth(settings.key_file)
+            self.receiver = Receiver(auth, max_bytes=_HELD_BYTES, recalls=True)
             self._recall(self.folder / RECORDING_NAME)
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._journal = Journal(self.folder, seal)
+            self._journal = Journal(self.folder, auth)
         except BaseException:
             transport.close()
             raise
-        self._acknowledger = Acknowledger(seal)
+        self._acknowledger = Acknowledger(auth)
         self._heard_s: float | None = None
         self._replied_s = self._shown_s = self._counted_s = self._fault_s = -math.inf
         self._fault = ""
         self._turns: dict[int, float] = {}
         decode_run(b"\0", width=1, start=0, count=1)  # compiles it
 
-    def step(self, now_s: float, wall_s: float) -> list[ReceivedPicture]:
+    def step(self, now_s: float, wall_s: float) -> list[ReceivedFrame]:
         """Returns the drones' newest pictures, where they may have changed.
 
         `now_s` is a steady clock, and `wall_s` goes into the recording.
@@ -124,7 +124,7 @@ class Station:
             self._counted_s = now_s
             contested.clear()
         for drone, count in contested.most_common(1):
-            if count >= _TWIN_PICTURES:
+            if count >= _TWIN_FRAMES:
                 self._fault = f"two senders use the number {drone}: give each drone its own"
                 self._fault_s = now_s
 
@@ -134,22 +134,22 @@ class Station:
             for reply, source in replies if is_safe else ():
                 self._transport.send(reply, source)
 
-    def _show(self, now_s: float) -> list[ReceivedPicture]:
+    def _show(self, now_s: float) -> list[ReceivedFrame]:
         """A few bytes can stand for a huge picture, so drones past a budget wait their turn."""
-        receiver, pictures, pixels = self.receiver, [], 0
+        receiver, frames, pixels = self.receiver, [], 0
         for drone in sorted(receiver.changed, key=lambda d: (self._turns.get(d, -math.inf), d)):
             if pixels >= _PIXELS_A_STEP:
                 break
             receiver.changed.remove(drone)
             self._turns[drone] = now_s
-            if picture := receiver.picture(receiver.newest[drone]):
-                pictures.append(picture)
-                pixels += picture.mask.size
+            if frame := receiver.frame(receiver.newest[drone]):
+                frames.append(frame)
+                pixels += frame.mask.size
                 with self._surviving("the mission folder", now_s):
                     path = latest_mask_path(self.folder, drone)
                     path.parent.mkdir(exist_ok=True)
-                    write_picture(path, picture)
-        return pictures
+                    write_frame(path, frame)
+        return frames
 
     @contextlib.contextmanager
     def _surviving(self, what: str, now_s: float) -> Iterator[None]:

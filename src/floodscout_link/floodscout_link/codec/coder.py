@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from floodscout_link.codec.kernel import MOST_ACTIVE, SYMBOLS, walk
 
 Cells = NDArray[np.int16]
-"""Class ids, 255 or CARRIED."""
+"""Class ids, 255 or PREDICTED."""
 
-CARRIED = SYMBOLS - 1
+PREDICTED = SYMBOLS - 1
 MAX_RUN_CELLS = 1 << 20
 """Bounds the work that one packet can ask of a receiver."""
 MODEL_PATH = Path(__file__).with_name("contexts.npz")

@@ -7,7 +7,7 @@ from floodscout_core.masks.classes import WATER_OR_LAND
 from floodscout_core.masks.coarsen import coarsen, kinds_of, likeness
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.protocol.auth import PacketAuth
-from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
 from floodscout_link.protocol.packets import Packer
 from floodscout_link.receiver.receiver import Receiver
 from floodscout_link.settings import PackSettings
@@ -18,13 +18,11 @@ CALENDAR_S = 1.8e9
 
 def exact_packets(mask: Mask, packet_bytes: int = PackSettings.packet_bytes) -> list[bytes]:
     """With their headers and checksums, and with no pose."""
-    caption = FrameHeader(
+    header = FrameHeader(
         origin=Origin(1, 0), number=1000, time_ms=round(1000 * CALENDAR_S), size=size_of(mask)
     )
-    picture = Picture(caption=caption, mask=mask, description=None)
-    return DetailEncoder(
-        picture, Packer(packet_bytes=packet_bytes, seal=PacketAuth())
-    ).exact.packets
+    frame = MaskFrame(header=header, mask=mask, metadata=None)
+    return DetailEncoder(frame, Packer(packet_bytes=packet_bytes, auth=PacketAuth())).exact.packets
 
 
 def link_bytes(mask: Mask) -> int:
@@ -46,6 +44,6 @@ def decoded(packets: list[bytes]) -> Mask:
     receiver = Receiver()
     for packet in packets:
         receiver.accept(packet)
-    (picture,) = map(receiver.picture, receiver.ids())
-    assert picture
-    return picture.mask
+    (frame,) = map(receiver.frame, receiver.ids())
+    assert frame
+    return frame.mask

@@ -1,4 +1,4 @@
-"""How much of a picture to send."""
+"""How much of a frame to send."""
 
 import bisect
 import enum
@@ -13,21 +13,21 @@ from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.coarsen import coarsen, kinds_of, likeness
 from floodscout_core.masks.grid import Size, exact_cells
 from floodscout_link.codec import prediction
-from floodscout_link.protocol.mask_frame import Picture
+from floodscout_link.protocol.mask_frame import MaskFrame
 from floodscout_link.protocol.packets import Packer, Reference
 
 _LEAST_SIDES = 64, 48
 _STEPS_A_DOUBLING = 6
 _MIN_AGREEMENT = 0.92
 _NEGLIGIBLE_SHARE = 0.001
-"""Of a picture. Without it, the IoU of a single puddle would call for full detail."""
+"""Of a frame. Without it, the IoU of a single puddle would call for full detail."""
 _MOST_MISSED = 0.2
-_CARRYING_GAIN = 0.8
+_PREDICTION_GAIN = 0.8
 _LEAST_WET = 0.0, 0.25, 0.5
 
 
 class Stage(enum.IntEnum):
-    SKETCH = 0
+    PREVIEW = 0
     """The overview, or something coarser where the link is too slow for that."""
     OVERVIEW = 1
     EXACT = 2
@@ -39,7 +39,7 @@ class EncodedLayer:
     cells: Mask
     packets: list[bytes]
     is_whole: bool = True
-    """False if it leans on an earlier picture."""
+    """False if it leans on an earlier frame."""
 
     @property
     def size_bytes(self) -> int:
@@ -47,20 +47,20 @@ class EncodedLayer:
 
 
 class DetailEncoder:
-    """The renditions of one picture. The same picture always gives the same packets."""
+    """The layers of one frame. The same frame always gives the same packets."""
 
-    def __init__(self, picture: Picture, packer: Packer, *, min_iou: float = 1.0) -> None:
-        self._picture, self._packer, self._min_iou = picture, packer, min_iou
-        self._kinds = kinds_of(picture.description.classes if picture.description else None)
+    def __init__(self, frame: MaskFrame, packer: Packer, *, min_iou: float = 1.0) -> None:
+        self._frame, self._packer, self._min_iou = frame, packer, min_iou
+        self._kinds = kinds_of(frame.metadata.classes if frame.metadata else None)
 
     @cached_property
     def exact(self) -> EncodedLayer:
-        return self._whole(Stage.EXACT, exact_cells(self._picture.mask))
+        return self._whole(Stage.EXACT, exact_cells(self._frame.mask))
 
     @cached_property
     def overview(self) -> EncodedLayer:
         """On the coarsest grid, from 64x48 up, that is faithful."""
-        mask, kinds = self._picture.mask, self._kinds
+        mask, kinds = self._frame.mask, self._kinds
         grids = _ladder(mask) if self._min_iou < 1 else []
         step = bisect.bisect(grids, False, key=lambda g: self._is_faithful(coarsen(mask, g, kinds)))
         if step == len(grids):
@@ -69,11 +69,11 @@ class DetailEncoder:
         choices = (coarsen(mask, grids[step], kinds, least_wet=share) for share in _LEAST_WET)
         return self._whole(Stage.OVERVIEW, next(filter(self._is_faithful, choices)))
 
-    def sketch(self, max_bytes: float) -> EncodedLayer:
+    def preview(self, max_bytes: float) -> EncodedLayer:
         """The overview if it fits, or else what does. One packet always fits."""
 
-        def fits(rendition: EncodedLayer) -> bool:
-            return rendition.size_bytes <= max_bytes or len(rendition.packets) == 1
+        def fits(layer: EncodedLayer) -> bool:
+            return layer.size_bytes <= max_bytes or len(layer.packets) == 1
 
         if fits(self.overview):
             return self.overview
@@ -83,17 +83,17 @@ class DetailEncoder:
         return self.on_grid(grids[bisect.bisect(grids, False, key=lambda g: fits(self.on_grid(g)))])
 
     def on_grid(self, grid: Size) -> EncodedLayer:
-        return self._whole(Stage.SKETCH, coarsen(self._picture.mask, grid, self._kinds))
+        return self._whole(Stage.PREVIEW, coarsen(self._frame.mask, grid, self._kinds))
 
-    def carried(
-        self, rival: EncodedLayer, earlier: Mask, number: int, to_earlier: Homography
+    def inter_frame(
+        self, intra: EncodedLayer, earlier: Mask, number: int, to_earlier: Homography
     ) -> EncodedLayer:
-        """What is new since the cells of an earlier picture, if that is well below `rival`."""
-        caption, grid = self._picture.caption, size_of(earlier)
-        if not (shifts := prediction.shifts_of(to_earlier, caption.size, grid)):
-            return rival
+        """What is new since the cells of an earlier frame, if that is well below `rival`."""
+        header, grid = self._frame.header, size_of(earlier)
+        if not (shifts := prediction.shifts_of(to_earlier, header.size, grid)):
+            return intra
         cells, predicted = (
-            coarsen(self._picture.mask, grid, self._kinds),
+            coarsen(self._frame.mask, grid, self._kinds),
             prediction.predict(earlier, shifts),
         )
         for reach in (3, 2, 1):
@@ -101,15 +101,15 @@ class DetailEncoder:
             shown = prediction.filled(news, predicted)
             if self._is_faithful(shown):
                 reference = Reference(number, shifts)
-                packets = self._packer.parts(caption, news, exact=False, reference=reference)
+                packets = self._packer.parts(header, news, exact=False, reference=reference)
                 found = EncodedLayer(
                     stage=Stage.OVERVIEW, cells=shown, packets=packets, is_whole=False
                 )
-                return found if found.size_bytes < _CARRYING_GAIN * rival.size_bytes else rival
-        return rival
+                return found if found.size_bytes < _PREDICTION_GAIN * intra.size_bytes else intra
+        return intra
 
     def _is_faithful(self, cells: Mask) -> bool:
-        found = likeness(self._picture.mask, cells, self._kinds)
+        found = likeness(self._frame.mask, cells, self._kinds)
         is_close = found.water_in_either - found.water_in_both <= _NEGLIGIBLE_SHARE * found.area
         return (
             found.agreement >= _MIN_AGREEMENT
@@ -120,8 +120,8 @@ class DetailEncoder:
     @cached_property
     def _most_misses(self) -> dict[int, float]:
         """A small class that a task preserves must not vanish into the overall agreement."""
-        mask, description = self._picture.mask, self._picture.description
-        preserved = description.task.preserves if description and description.task else ()
+        mask, metadata = self._frame.mask, self._frame.metadata
+        preserved = metadata.task.preserves if metadata and metadata.task else ()
         return {
             index: max(
                 _MOST_MISSED * np.count_nonzero(mask == index), _NEGLIGIBLE_SHARE * mask.size
@@ -130,8 +130,8 @@ class DetailEncoder:
         }
 
     def _whole(self, stage: Stage, cells: Mask) -> EncodedLayer:
-        caption, exact = self._picture.caption, stage == Stage.EXACT
-        packets = self._packer.parts(caption, cells.astype(np.int16), exact=exact)
+        header, exact = self._frame.header, stage == Stage.EXACT
+        packets = self._packer.parts(header, cells.astype(np.int16), exact=exact)
         return EncodedLayer(stage=stage, cells=cells, packets=packets)
 
 

@@ -15,7 +15,7 @@ Words = NDArray[np.int64]
 Shorts = NDArray[np.int16]
 
 SYMBOLS = 257
-"""The 256 values of a mask, and one for a cell that is carried over from another picture."""
+"""The 256 values of a mask, and one for a cell that is carried over from another frame."""
 ONE = 1 << 20
 """A probability of 1."""
 INPUT_SCALE, OUTPUT_SCALE, LOGIT_SCALE, LOGIT_LIMIT = 128, 512, 64, 10
@@ -204,7 +204,7 @@ def walk(
             cells[done] = value
         near[at] = west = value
         done += 1
-        # What lies before the packet or beside the picture reads as the nearest cell that is known.
+        # What lies before the packet or beside the frame reads as the nearest cell that is known.
         if is_first_row or x == 0 or x == width - 1:
             left = 0 if x == 0 else _BESIDE + x
             right = pitch if x == width - 1 else _BESIDE + x + 1

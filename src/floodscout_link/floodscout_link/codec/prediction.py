@@ -11,14 +11,14 @@ from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import UNKNOWN
 from floodscout_core.masks.coarsen import DRY, WET, Kinds
 from floodscout_core.masks.grid import Size
-from floodscout_link.codec.coder import CARRIED, Cells
+from floodscout_link.codec.coder import PREDICTED, Cells
 
 Shifts = tuple[int, ...]
-"""x and y of how far each corner of a grid lies from its own in an earlier picture's grid.
+"""x and y of how far each corner of a grid lies from its own in an earlier frame's grid.
 
 In quarter cells, clockwise from the top left."""
 
-MAX_SHIFT, MAX_CARRYING_SIDE = (1 << 13) - 1, 1024
+MAX_SHIFT, MAX_PREDICTED_SIDE = (1 << 13) - 1, 1024
 _STEPS = 4
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 
@@ -29,7 +29,7 @@ def shifts_of(to_earlier: Homography, size: Size, grid: Size) -> Shifts | None:
     with np.errstate(all="ignore"):
         moved = project(rescaled(to_earlier, grid[0] / size[0], grid[1] / size[1]), corners)
         shifts = np.rint(_STEPS * (moved - corners)).ravel()
-    fits = max(grid) <= MAX_CARRYING_SIDE and (abs(shifts) <= MAX_SHIFT).all()
+    fits = max(grid) <= MAX_PREDICTED_SIDE and (abs(shifts) <= MAX_SHIFT).all()
     return tuple(map(int, shifts)) if fits else None
 
 
@@ -65,7 +65,7 @@ def predict(earlier: NDArray[Any], shifts: Shifts) -> NDArray[Any]:
 
 
 def what_is_new(cells: Mask, predicted: Mask, kinds: Kinds, *, reach: int) -> Cells:
-    """`cells`, with CARRIED wherever the prediction may stand.
+    """`cells`, with PREDICTED wherever the prediction may stand.
 
     It never may where it would show dry ground that is not known to be dry now. Other
     differences are let stand if they are thinner than `reach` cells.
@@ -77,8 +77,8 @@ def what_is_new(cells: Mask, predicted: Mask, kinds: Kinds, *, reach: int) -> Ce
     square = np.ones((reach, reach), np.uint8)
     cores = cv2.erode(differs.view(np.uint8), square)
     broad = cv2.dilate(cores, np.ones((reach + 1 + reach % 2,) * 2, np.uint8)).view(bool)
-    return np.where(unsafe | broad, cells, np.int16(CARRIED)).astype(np.int16)
+    return np.where(unsafe | broad, cells, np.int16(PREDICTED)).astype(np.int16)
 
 
 def filled(cells: Cells, predicted: Mask) -> Mask:
-    return np.where(cells == CARRIED, predicted, cells).astype(np.uint8)
+    return np.where(cells == PREDICTED, predicted, cells).astype(np.uint8)

@@ -16,7 +16,7 @@ from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.checks import check_mask_size
 from floodscout_core.masks.task_mask import UNHEARD_TASK, Rectangle, TaskMask
 from floodscout_core.storage.files import write_whole
-from floodscout_link.protocol.mask_frame import ReceivedPicture
+from floodscout_link.protocol.mask_frame import ReceivedFrame
 from floodscout_link.protocol.metadata import StreamMetadata
 
 TEXT_KEY = "floodscout"
@@ -24,33 +24,33 @@ FORMAT_VERSION = 1
 MASK_FORMATS = ("PNG", "TIFF", "BMP", "WEBP")
 
 
-def facts_of(picture: ReceivedPicture) -> dict[str, Any]:
-    caption = picture.caption
+def facts_of(frame: ReceivedFrame) -> dict[str, Any]:
+    header = frame.header
     return {
         "format_version": FORMAT_VERSION,
-        "drone": caption.origin.drone,
-        "run": f"{caption.origin.run:06x}",
-        "number": caption.number,
-        "time_s": caption.time_ms / 1000,
-        "time_is_verified": caption.time_is_verified,
-        "grid": picture.grid,
-        "received_share": round(picture.received_share, 6),
-        "is_exact": picture.is_exact,
-        "is_coarse": picture.is_coarse,
-        "lost": picture.lost,
-        "description_lost": bool(caption.description_number and not picture.description),
-        "pose": caption.pose and asdict(caption.pose),
-    } | (picture.description.to_dict() if picture.description else {})
+        "drone": header.origin.drone,
+        "run": f"{header.origin.run:06x}",
+        "number": header.number,
+        "time_s": header.time_ms / 1000,
+        "time_is_verified": header.time_is_verified,
+        "grid": frame.grid,
+        "received_share": round(frame.received_share, 6),
+        "is_exact": frame.is_exact,
+        "is_coarse": frame.is_coarse,
+        "lost": frame.lost,
+        "description_lost": bool(header.metadata_number and not frame.metadata),
+        "pose": header.pose and asdict(header.pose),
+    } | (frame.metadata.to_dict() if frame.metadata else {})
 
 
-def write_picture(path: Path, picture: ReceivedPicture) -> None:
-    _write(path, picture.mask, facts_of(picture))
+def write_frame(path: Path, frame: ReceivedFrame) -> None:
+    _write(path, frame.mask, facts_of(frame))
 
 
 def write_task_mask(path: Path, made: TaskMask) -> None:
     """For a mask that has crossed no link."""
-    description = StreamMetadata(classes=made.classes, task=made.task).to_dict()
-    _write(path, made.mask, {"format_version": FORMAT_VERSION, "lost": made.lost} | description)
+    metadata = StreamMetadata(classes=made.classes, task=made.task).to_dict()
+    _write(path, made.mask, {"format_version": FORMAT_VERSION, "lost": made.lost} | metadata)
 
 
 def _write(path: Path, mask: Mask, facts: dict[str, Any]) -> None:
@@ -74,18 +74,18 @@ def read_task_mask(path: str | Path) -> TaskMask:
         if not is_newer:
             return _task_mask(mask, facts)
     except MALFORMED as error:
-        raise InputError(f"{path} has a damaged description ({error}): write it again") from error
+        raise InputError(f"{path} has damaged metadata ({error}): write it again") from error
     raise InputError(f"{path} is from a newer Floodscout: upgrade to read it")
 
 
 def _task_mask(mask: Mask, facts: dict[str, Any]) -> TaskMask:
-    description = StreamMetadata.from_dict(facts)
+    metadata = StreamMetadata.from_dict(facts)
     is_coarse = facts.get("is_coarse", not facts.get("is_exact", True))
     columns, rows = map(int, facts.get("grid", size_of(mask)))
     return TaskMask(
         mask=mask,
-        classes=description.classes,
-        task=UNHEARD_TASK if facts.get("description_lost") else description.task,
+        classes=metadata.classes,
+        task=UNHEARD_TASK if facts.get("description_lost") else metadata.task,
         lost=tuple(Rectangle(*map(int, each)) for each in facts.get("lost", ())),
         coarse_grid=(columns, rows) if is_coarse else None,
     )

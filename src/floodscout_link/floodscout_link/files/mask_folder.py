@@ -55,8 +55,8 @@ class MaskFolder:
     def read_to_send(self, path: Path) -> tuple[Mask, StreamMetadata | None]:
         found = self.read(path)
         task = found.task_if_resent()
-        description = StreamMetadata(classes=found.classes, task=task)
-        return found.mask, description.checked() if found.classes or task else None
+        metadata = StreamMetadata(classes=found.classes, task=task)
+        return found.mask, metadata.checked() if found.classes or task else None
 
 
 def _is_of_a_run(summary: Path) -> bool:

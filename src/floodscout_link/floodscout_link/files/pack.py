@@ -15,26 +15,26 @@ from floodscout_core.storage.files import write_whole
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.files.mask_folder import MaskFolder
 from floodscout_link.files.recording import HEADER, LABEL, PACKET, Record
-from floodscout_link.protocol.auth import read_seal
-from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.auth import read_auth
+from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import MAX_NUMBER, Packer
 from floodscout_link.protocol.wire import Reader, varints
-from floodscout_link.receiver.receiver import PictureId
+from floodscout_link.receiver.receiver import MaskId
 from floodscout_link.settings import PackSettings
 
-_DESCRIBE_EVERY = 20
+_METADATA_EVERY = 20
 
 
 class Label(NamedTuple):
     """A mask's file name and size. It lies in the recording, and would not cross a radio."""
 
-    picture: PictureId
+    frame: MaskId
     size: Size
     name: str
 
     def to_bytes(self) -> bytes:
-        numbers = varints(*self.picture.origin, self.picture.number, *self.size)
+        numbers = varints(*self.frame.origin, self.frame.number, *self.size)
         return numbers + os.fsencode(self.name)
 
     @classmethod
@@ -42,7 +42,7 @@ class Label(NamedTuple):
         reader = Reader(body)
         drone, run, number = (reader.varint(0, most) for most in (255, 2**24 - 1, MAX_NUMBER))
         size = reader.varint(1, MAX_SIDE_PX), reader.varint(1, MAX_SIDE_PX)
-        return cls(PictureId(Origin(drone, run), number), size, os.fsdecode(reader.rest()))
+        return cls(MaskId(Origin(drone, run), number), size, os.fsdecode(reader.rest()))
 
 
 class Packed(NamedTuple):
@@ -68,7 +68,7 @@ def pack(source: Path, out: Path, settings: PackSettings, *, overwrite: bool = F
 
 
 def _records(folder: MaskFolder, settings: PackSettings) -> Iterator[Record]:
-    packer = Packer(packet_bytes=settings.packet_bytes, seal=read_seal(settings.key_file))
+    packer = Packer(packet_bytes=settings.packet_bytes, auth=read_auth(settings.key_file))
     # The same masks give the same recording, and other masks another run.
     digest = zlib.crc32(StreamMetadata(classes=folder.classes).code if folder.classes else b"")
     for path in folder.paths:
@@ -76,18 +76,18 @@ def _records(folder: MaskFolder, settings: PackSettings) -> Iterator[Record]:
     origin = Origin(0, digest >> 8)
     numbers: dict[StreamMetadata | None, int] = {None: 0}
     for number, path in enumerate(tqdm(folder.paths, "pack", unit="mask", leave=False)):
-        mask, description = folder.read_to_send(path)
-        is_new = description not in numbers
-        described = numbers.setdefault(description, len(numbers))
+        mask, metadata = folder.read_to_send(path)
+        is_new = metadata not in numbers
+        metadata_number = numbers.setdefault(metadata, len(numbers))
         width, height = size = size_of(mask)
-        caption = FrameHeader(
-            origin=origin, number=number, time_ms=0, size=size, description_number=described
+        header = FrameHeader(
+            origin=origin, number=number, time_ms=0, size=size, metadata_number=metadata_number
         )
-        picture = Picture(caption=caption, mask=mask, description=description)
-        renderer, most = DetailEncoder(picture, packer), settings.max_width
+        frame = MaskFrame(header=header, mask=mask, metadata=metadata)
+        encoder, most = DetailEncoder(frame, packer), settings.max_width
         coarse = most, max(1, round(height * most / width))
-        packets = (renderer.exact if width <= most else renderer.on_grid(coarse)).packets
-        if is_new or not number % _DESCRIBE_EVERY:
-            packets = packer.description(picture) + packets
-        yield Record(LABEL, Label(PictureId(origin, number), size, folder.names[number]).to_bytes())
+        packets = (encoder.exact if width <= most else encoder.on_grid(coarse)).packets
+        if is_new or not number % _METADATA_EVERY:
+            packets = packer.metadata(frame) + packets
+        yield Record(LABEL, Label(MaskId(origin, number), size, folder.names[number]).to_bytes())
         yield from (Record(PACKET, packet) for packet in packets)

@@ -12,29 +12,29 @@ from floodscout_link.protocol.packets import Part, parse
 from floodscout_link.protocol.wire import DroppedError
 from floodscout_link.sender.store_file import DamagedStoreError, is_store, stored_packets
 
-_LATEST_DATE_S, _PICTURE_MS = 2**32, 1000
+_LATEST_DATE_S, _FRAME_MS = 2**32, 1000
 _MAVLINK_STARTS = b"\xfd", b"\xfe"
 
 
-class Kind(enum.Enum):
+class FileKind(enum.Enum):
     RECORDING = enum.auto()
     STORE = enum.auto()
     TLOG = enum.auto()
 
 
-def kind_of(path: Path) -> Kind | None:
+def kind_of(path: Path) -> FileKind | None:
     """By its first bytes, or else by its suffix. None for any other path."""
     if not path.is_file():
         return None
     with path.open("rb") as file:
         start = file.read(len(HEADER) + 1)
     if start.startswith(HEADER[:-1]):
-        return Kind.RECORDING
+        return FileKind.RECORDING
     if is_store(path):
-        return Kind.STORE
+        return FileKind.STORE
     if _is_date(int.from_bytes(start[:8], "big") / 1e6) and start[8:] in _MAVLINK_STARTS:
-        return Kind.TLOG
-    return {".fslink": Kind.RECORDING, ".store": Kind.STORE, ".tlog": Kind.TLOG}.get(
+        return FileKind.TLOG
+    return {".fslink": FileKind.RECORDING, ".store": FileKind.STORE, ".tlog": FileKind.TLOG}.get(
         path.suffix.lower()
     )
 
@@ -42,21 +42,21 @@ def kind_of(path: Path) -> Kind | None:
 class PacketFile:
     """Iterating yields all that can be read. `problems` then tells of what could not.
 
-    A store's packets have no key, and no time of arrival: theirs count up from 1970, by picture.
+    A store's packets have no key, and no time of arrival: theirs count up from 1970, by frame.
     """
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise InputError(f"{path} is not a file: give a link recording, a store or a tlog")
-        self.path, self.kind = path, kind_of(path) or Kind.RECORDING
+        self.path, self.kind = path, kind_of(path) or FileKind.RECORDING
         self.problems: list[str] = []
 
     def __iter__(self) -> Iterator[Record]:
         self.problems = []
         readers = {
-            Kind.RECORDING: self._recorded,
-            Kind.STORE: self._stored,
-            Kind.TLOG: self._logged,
+            FileKind.RECORDING: self._recorded,
+            FileKind.STORE: self._stored,
+            FileKind.TLOG: self._logged,
         }
         return readers[self.kind]()
 
@@ -78,8 +78,8 @@ class PacketFile:
                 except DroppedError:
                     damaged += 1
                     continue
-                if isinstance(part, Part) and part.caption != last:
-                    time_ms, last = time_ms + _PICTURE_MS, part.caption
+                if isinstance(part, Part) and part.header != last:
+                    time_ms, last = time_ms + _FRAME_MS, part.header
                 yield Record(PACKET, packet, time_ms)
         except DamagedStoreError as error:
             self.problems.append(str(error))

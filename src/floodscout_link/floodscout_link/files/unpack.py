@@ -11,14 +11,14 @@ from tqdm import tqdm
 from floodscout_core.errors import InputError
 from floodscout_core.masks.classes import UNKNOWN
 from floodscout_core.masks.task_mask import Rectangle
-from floodscout_link.files.mask_files import write_picture
+from floodscout_link.files.mask_files import write_frame
 from floodscout_link.files.pack import Label
 from floodscout_link.files.recording import LABEL
-from floodscout_link.files.sources import Kind, PacketFile
-from floodscout_link.protocol.auth import PacketAuth, read_seal
-from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedPicture
+from floodscout_link.files.sources import FileKind, PacketFile
+from floodscout_link.protocol.auth import PacketAuth, read_auth
+from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedFrame
 from floodscout_link.protocol.wire import REMEDIES, DroppedError, Fault
-from floodscout_link.receiver.receiver import PictureId, Receiver
+from floodscout_link.receiver.receiver import MaskId, Receiver
 
 _MAX_NAME_BYTES = 251
 
@@ -35,10 +35,10 @@ def unpack(
     sources: list[Path], out: Path, *, key_file: str = "", overwrite: bool = False
 ) -> Unpacked:
     """Each mask gets the finest detail that any of the sources has."""
-    seal, receiver, result = read_seal(key_file), Receiver(), Unpacked()
-    labels: dict[PictureId, Label] = {}
+    auth, receiver, result = read_auth(key_file), Receiver(), Unpacked()
+    labels: dict[MaskId, Label] = {}
     for path in sources:
-        result.problems += _read(path, receiver, seal, labels)
+        result.problems += _read(path, receiver, auth, labels)
     ids = sorted({*receiver.ids(), *labels})
     if not ids:
         raise InputError(
@@ -49,29 +49,29 @@ def unpack(
         if path.exists():
             raise InputError(f"{path} exists: choose another folder, or add --overwrite")
     out.mkdir(parents=True, exist_ok=True)
-    for picture_id, path in zip(tqdm(ids, "unpack", unit="mask", leave=False), paths, strict=True):
-        picture = receiver.picture(picture_id) or _nothing_of(labels[picture_id])
-        write_picture(path, picture)
+    for mask_id, path in zip(tqdm(ids, "unpack", unit="mask", leave=False), paths, strict=True):
+        frame = receiver.frame(mask_id) or _nothing_of(labels[mask_id])
+        write_frame(path, frame)
         result.masks += 1
-        result.exact += picture.is_exact
-        result.incomplete += picture.received_share < 1
+        result.exact += frame.is_exact
+        result.incomplete += frame.received_share < 1
     return result
 
 
 def _read(
-    path: Path, receiver: Receiver, seal: PacketAuth, labels: dict[PictureId, Label]
+    path: Path, receiver: Receiver, auth: PacketAuth, labels: dict[MaskId, Label]
 ) -> list[str]:
     """Returns what was wrong with it."""
     source, accepted = PacketFile(path), receiver.accepted
     receiver.dropped.clear()
-    receiver.seal = PacketAuth() if source.kind is Kind.STORE else seal
+    receiver.auth = PacketAuth() if source.kind is FileKind.STORE else auth
     for record in source:
         if record.kind != LABEL:
             receiver.accept(record.body)
             continue
         with contextlib.suppress(DroppedError):
             label = Label.from_bytes(record.body)
-            labels[label.picture] = label
+            labels[label.frame] = label
     problems = source.problems
     repeated = receiver.dropped.pop(Fault.REPEATED, 0)
     is_of_use = receiver.accepted > accepted or repeated
@@ -83,30 +83,30 @@ def _read(
 
 
 def _paths(
-    ids: list[PictureId], receiver: Receiver, labels: dict[PictureId, Label], out: Path
+    ids: list[MaskId], receiver: Receiver, labels: dict[MaskId, Label], out: Path
 ) -> list[Path]:
     """Under the name that it was packed with, or else by drone and time."""
     names: dict[str, None] = {}
-    for picture_id in ids:
-        name = labels[picture_id].name if picture_id in labels else ""
+    for mask_id in ids:
+        name = labels[mask_id].name if mask_id in labels else ""
         is_plain = re.fullmatch(r"[^/\\\0]+", name) and Path(name).name == name
         is_short = len(name.encode(errors="replace")) <= _MAX_NAME_BYTES
         if not (is_plain and is_short) or name in names:
-            (drone, run), caption = picture_id.origin, receiver.caption(picture_id)
-            time_s = caption.time_ms / 1000 if caption else 0
-            name = f"drone-{drone}_{time_s:014.3f}_{run:06x}_{picture_id.number:06d}"
+            (drone, run), header = mask_id.origin, receiver.header(mask_id)
+            time_s = header.time_ms / 1000 if header else 0
+            name = f"drone-{drone}_{time_s:014.3f}_{run:06x}_{mask_id.number:06d}"
         while name in names:
             name += "_"
         names[name] = None
     return [out / f"{name}.png" for name in names]
 
 
-def _nothing_of(label: Label) -> ReceivedPicture:
-    origin, number = label.picture
-    return ReceivedPicture(
-        caption=FrameHeader(origin=origin, number=number, time_ms=0, size=label.size),
+def _nothing_of(label: Label) -> ReceivedFrame:
+    origin, number = label.frame
+    return ReceivedFrame(
+        header=FrameHeader(origin=origin, number=number, time_ms=0, size=label.size),
         mask=np.full(label.size[::-1], UNKNOWN, np.uint8),
-        description=None,
+        metadata=None,
         grid=(0, 0),
         received_share=0.0,
         is_exact=False,

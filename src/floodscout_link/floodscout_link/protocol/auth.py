@@ -19,10 +19,10 @@ class PacketAuth:
     def of(self, body: bytes) -> bytes:
         """Its last byte is never zero, so a packet's length survives MAVLink's zero padding."""
         if self._key:
-            seal = hmac.digest(self._key, body, "sha256")[: self.size]
+            tag = hmac.digest(self._key, body, "sha256")[: self.size]
         else:
-            seal = zlib.crc32(body).to_bytes(self.size, "little")
-        return seal[:-1] + bytes([seal[-1] or 1])
+            tag = zlib.crc32(body).to_bytes(self.size, "little")
+        return tag[:-1] + bytes([tag[-1] or 1])
 
     def holds(self, packet: bytes) -> bool:
         return hmac.compare_digest(self.of(packet[: -self.size]), packet[-self.size :])
@@ -33,7 +33,7 @@ def fingerprint(packet: bytes) -> bytes:
     return packet[-4:]
 
 
-def read_seal(key_file: str) -> PacketAuth:
+def read_auth(key_file: str) -> PacketAuth:
     """From a file with one line of text. Without a file, a plain checksum."""
     if not key_file:
         return PacketAuth()

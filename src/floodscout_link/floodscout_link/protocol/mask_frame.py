@@ -21,7 +21,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FrameHeader:
-    """What every packet of a picture repeats, so that none needs another."""
+    """What every packet of a frame repeats, so that none needs another."""
 
     origin: Origin
     number: int
@@ -29,7 +29,7 @@ class FrameHeader:
     time_is_verified: bool = False
     """Whether the clock was set from GPS."""
     size: Size
-    description_number: int = 0
+    metadata_number: int = 0
     """0 for none."""
     pose: Pose | None = None
 
@@ -39,15 +39,15 @@ class FrameHeader:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Picture:
-    caption: FrameHeader
+class MaskFrame:
+    header: FrameHeader
     mask: Mask
-    description: StreamMetadata | None
+    metadata: StreamMetadata | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReceivedPicture(Picture):
-    """Its mask is 255 wherever nothing arrived. Its description is None until that has."""
+class ReceivedFrame(MaskFrame):
+    """Its mask is 255 wherever nothing arrived. Its metadata is None until that has."""
 
     grid: Size
     """The coarsest grid that any of the mask comes from."""
@@ -59,13 +59,13 @@ class ReceivedPicture(Picture):
     """Whether some of what arrived has less detail than the drone's mask."""
 
     def as_task_mask(self) -> TaskMask:
-        description = self.description or StreamMetadata(
-            task=UNHEARD_TASK if self.caption.description_number else None
+        metadata = self.metadata or StreamMetadata(
+            task=UNHEARD_TASK if self.header.metadata_number else None
         )
         return TaskMask(
             mask=self.mask,
-            classes=description.classes,
-            task=description.task,
+            classes=metadata.classes,
+            task=metadata.task,
             lost=self.lost,
             coarse_grid=self.grid if self.is_coarse else None,
         )

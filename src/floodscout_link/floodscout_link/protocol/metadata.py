@@ -1,4 +1,4 @@
-"""What many pictures share: their class table, their task and their camera."""
+"""What many frames share: their class table, their task and their camera."""
 
 import json
 import zlib
@@ -37,7 +37,7 @@ class StreamMetadata:
     task: Task | None = None
     camera: Camera | None = None
     unvalidated: bool = False
-    """The camera's pictures are mono or thermal, on which no model was scored."""
+    """The camera's frames are mono or thermal, on which no model was scored."""
 
     def to_dict(self) -> dict[str, Any]:
         parts = {
@@ -86,7 +86,7 @@ class StreamMetadata:
     def _text(self) -> bytes:
         """As it will be read, so that a copy from the store has the same bytes: 800.0, not 800.
 
-        A role that the reader gives anyway is left out. That saves a packet, and a description
+        A role that the reader gives anyway is left out. That saves a packet, and a metadata
         that was stored without roles is sent again as the bytes that the ground has part of.
         """
         parts = self.from_dict(self.to_dict()).to_dict()

@@ -14,8 +14,8 @@ class Fault(str, enum.Enum):
 
 REMEDIES = {
     Fault.NEWER: "packets are in a newer format: upgrade Floodscout",
-    Fault.UNAUTHENTIC: "packets are not sealed with this key: give both ends the same key file",
-    Fault.KEYED: "packets are sealed with a key: give the drone's key file",
+    Fault.UNAUTHENTIC: "packets are not signed with this key: give both ends the same key file",
+    Fault.KEYED: "packets are signed with a key: give the drone's key file",
 }
 
 

@@ -13,8 +13,8 @@ _BATCH = MAX_ACKNOWLEDGED // 2
 class Acknowledger:
     """Each packet is named in two replies, so that losing one costs nothing."""
 
-    def __init__(self, seal: PacketAuth) -> None:
-        self._packer = Packer(packet_bytes=MIN_PACKET_BYTES, seal=seal)
+    def __init__(self, auth: PacketAuth) -> None:
+        self._packer = Packer(packet_bytes=MIN_PACKET_BYTES, auth=auth)
         self._new: dict[int, list[bytes]] = {}
         self._said: dict[int, list[bytes]] = {}
         self._sources: dict[int, Any] = {}

@@ -8,11 +8,11 @@ import numpy as np
 from floodscout_core.masks.classes import UNKNOWN
 from floodscout_core.masks.grid import Size, enlarge
 from floodscout_core.masks.task_mask import rectangles
-from floodscout_link.codec.coder import CARRIED, Cells, decode_run
+from floodscout_link.codec.coder import PREDICTED, Cells, decode_run
 from floodscout_link.codec.prediction import predict
-from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedPicture
+from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedFrame
 from floodscout_link.protocol.metadata import StreamMetadata
-from floodscout_link.protocol.packets import DescriptionPart, Layer, Part
+from floodscout_link.protocol.packets import Layer, MetadataPart, Part
 from floodscout_link.protocol.wire import DroppedError, Fault
 
 MISSING = -1
@@ -22,18 +22,18 @@ _MOST_RECALLED_CELLS = 40_000
 _recalled_run = lru_cache(256)(decode_run)
 
 
-class PictureParts:
+class FrameParts:
     """Parts stay coded until they are shown, so memory follows the bytes received."""
 
-    def __init__(self, caption: FrameHeader, *, recalls: bool = False) -> None:
-        self.caption, self._recalls = caption, recalls
+    def __init__(self, header: FrameHeader, *, recalls: bool = False) -> None:
+        self.header, self._recalls = header, recalls
         self._runs: dict[Layer, dict[tuple[int, int], bytes]] = {}
         self._cell_counts: dict[Layer, int] = {}
 
     def add(self, part: Part) -> None:
         """Raises DroppedError for a part that is held already, or that does not belong."""
         layer, (width, height) = part.layer, part.layer.grid
-        if part.caption != self.caption:
+        if part.header != self.header:
             raise DroppedError(Fault.FOREIGN)
         cell_count = self._cell_counts.get(layer, 0) + part.count
         if (
@@ -43,7 +43,7 @@ class PictureParts:
         ):
             raise DroppedError(Fault.REPEATED)
         run = self._decoded(part.code, width, part.start, part.count)
-        if run is None or (not layer.reference and run.max() == CARRIED):
+        if run is None or (not layer.reference and run.max() == PREDICTED):
             raise DroppedError
         self._runs.setdefault(layer, {})[part.start, part.count] = part.code
         self._cell_counts[layer] = cell_count
@@ -61,18 +61,18 @@ class PictureParts:
         return decode(code, width=width, start=start, count=count)
 
     def show(
-        self, description: StreamMetadata | None, earlier: Callable[[int], "PictureParts | None"]
-    ) -> ReceivedPicture:
-        """Each pixel from the finest layer that has it. `earlier` finds a picture by its number."""
-        size = self.caption.size
+        self, metadata: StreamMetadata | None, earlier: Callable[[int], "FrameParts | None"]
+    ) -> ReceivedFrame:
+        """Each pixel from the finest layer that has it. `earlier` finds a frame by its number."""
+        size = self.header.size
         shown = np.full(size[::-1], MISSING, np.int16)
         missing, grid, is_exact = shown == MISSING, (0, 0), True
         for layer in sorted(self._runs, key=_fineness, reverse=True):
             cells = self.cells(layer)
             if reference := layer.reference:
-                source = earlier(reference.number) or PictureParts(self.caption)
-                carried = predict(source.cells(Layer(layer.grid)), reference.shifts)
-                cells = np.where(cells == CARRIED, carried, cells)
+                source = earlier(reference.number) or FrameParts(self.header)
+                predicted = predict(source.cells(Layer(layer.grid)), reference.shifts)
+                cells = np.where(cells == PREDICTED, predicted, cells)
             pixels = enlarge(cells, size)
             wanted = missing & (pixels != MISSING)
             if wanted.any():
@@ -82,10 +82,10 @@ class PictureParts:
             if not missing.any():
                 break
         shown[missing] = UNKNOWN
-        return ReceivedPicture(
-            caption=self.caption,
+        return ReceivedFrame(
+            header=self.header,
             mask=shown.astype(np.uint8),
-            description=description,
+            metadata=metadata,
             grid=grid,
             received_share=1 - np.count_nonzero(missing) / missing.size,
             is_exact=is_exact and not missing.any(),
@@ -98,12 +98,12 @@ def _fineness(layer: Layer) -> tuple[bool, int, bool, Size]:
     return layer.is_exact, layer.grid[0] * layer.grid[1], not layer.reference, layer.grid
 
 
-class DescriptionParts:
+class MetadataParts:
     def __init__(self, total_bytes: int) -> None:
-        self.description: StreamMetadata | None = None
+        self.metadata: StreamMetadata | None = None
         self._code, self._held = bytearray(total_bytes), np.zeros(total_bytes, bool)
 
-    def add(self, part: DescriptionPart) -> None:
+    def add(self, part: MetadataPart) -> None:
         place = slice(part.start, part.start + len(part.code))
         if part.total_bytes != len(self._code):
             raise DroppedError(Fault.FOREIGN)
@@ -111,6 +111,6 @@ class DescriptionParts:
             raise DroppedError(Fault.REPEATED)
         self._code[place], self._held[place] = part.code, True
         if self._held.all():
-            self._held[:] = False  # a description that turns out damaged can come again
-            self.description = StreamMetadata.from_code(bytes(self._code))
+            self._held[:] = False  # a metadata that turns out damaged can come again
+            self.metadata = StreamMetadata.from_code(bytes(self._code))
             self._held[:] = True

@@ -48,9 +48,9 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         settings = self.settings
         self._datum, self._lens, self._rejected = Datum(settings.fix_datum), Lens(settings), 0
         self._motions: dict[float, Any] = {}
-        self._viewpoints = PoseSynchronizer[Any]()
+        self._synchronizer = PoseSynchronizer[Any]()
         self._classes: ClassTable | None = None
-        self._description = StreamMetadata()
+        self._metadata = StreamMetadata()
         self._mask: Any = None
         self._last: Observation | None = None
         self._has_waited, self._lens_fault = False, ""
@@ -75,7 +75,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         )
 
     def stop(self) -> None:
-        if last := self._viewpoints.take(math.inf):
+        if last := self._synchronizer.take(math.inf):
             self._counting_faults(self._offer)(*last)
         self._link.close()
 
@@ -123,12 +123,12 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
 
     def _take_pose(self, message: Any) -> None:
         sample = sample_from_message(message)
-        self._viewpoints.add_pose(dataclasses.replace(sample, time_s=self._time_s(message)))
+        self._synchronizer.add_pose(dataclasses.replace(sample, time_s=self._time_s(message)))
 
     def _take_fix(self, message: Any) -> None:
         if not self.is_published(topics.POSE):
             pose = pose_from_fix(message, self._datum)
-            self._viewpoints.add_pose(PoseSample(time_s=self._time_s(message), pose=pose))
+            self._synchronizer.add_pose(PoseSample(time_s=self._time_s(message), pose=pose))
 
     def _step(self) -> None:
         if mask := self._mask:
@@ -138,8 +138,8 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             if not self._has_waited:
                 self._mask, delay_s = None, self.get_parameter("camera_delay_s").value
                 time_s = max(self._time_s(mask) - delay_s, 0.0)
-                self._viewpoints.add_mask((mask, motion), time_s, now_s=self._link_s())
-        if ready := self._viewpoints.take(self._link_s()):
+                self._synchronizer.add_mask((mask, motion), time_s, now_s=self._link_s())
+        if ready := self._synchronizer.take(self._link_s()):
             self._counting_faults(self._offer)(*ready)
         self._link.step()
 
@@ -158,19 +158,19 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             homography = rescaled(homography, width / source[0], height / source[1])
         # If its own message was lost, the camera is most likely still of the same kind.
         told = motion or next(reversed(self._motions.values()), None)
-        description = StreamMetadata(
+        metadata = StreamMetadata(
             classes=classes,
             task=task,
             camera=self._camera(*source),
             unvalidated=bool(told and told.unvalidated),
         )
-        if description != self._description:  # the one in hand has its code made already
-            self._description = description
+        if metadata != self._metadata:  # the one in hand has its code made already
+            self._metadata = metadata
         self._last = Observation(
             mask=mask,
             time_s=moment.utc_s or moment.time_s,
             time_is_verified=bool(moment.utc_s),
-            description=self._description if description != StreamMetadata() else None,
+            metadata=self._metadata if metadata != StreamMetadata() else None,
             pose=moment.pose,
             motion=homography,
             reset_count=motion.reset_count if motion else 0,

@@ -30,7 +30,7 @@ class Coverage:
         is_spare = bool(
             last
             and kept
-            and last.description == kept.description
+            and last.metadata == kept.metadata
             and now_s - self._kept_s <= _LONGEST_GAP_S
             and view.overlap(kept) >= _LEAST_OVERLAP
             and (last.seen_by(kept) | last.seen_by(view)).mean() >= _COVERED_SHARE

@@ -20,12 +20,12 @@ class Delivery:
     def lacking(self, packets: list[bytes]) -> list[bytes]:
         return [packet for packet in packets if fingerprint(packet) not in self._arrived]
 
-    def expect(self, picture: int, stage: Stage, packets: list[bytes]) -> None:
-        self._awaited[picture, stage] = packets
+    def expect(self, frame: int, stage: Stage, packets: list[bytes]) -> None:
+        self._awaited[frame, stage] = packets
         trim(self._awaited, _MOST_AWAITED)
 
     def acknowledge(self, fingerprints: tuple[bytes, ...], now_s: float) -> list[tuple[int, Stage]]:
-        """Returns the pictures that are now whole on the ground, each with its stage."""
+        """Returns the frames that are now whole on the ground, each with its stage."""
         self.heard_s = now_s
         self._arrived |= dict.fromkeys(fingerprints)
         trim(self._arrived, _MOST_FINGERPRINTS)

@@ -22,7 +22,7 @@ class Observation:
     mask: Mask
     time_s: float
     time_is_verified: bool = False
-    description: StreamMetadata | None = None
+    metadata: StreamMetadata | None = None
     pose: Pose | None = None
     motion: Homography | None = None
     """From the pixels of the frame at the last reset to this mask's. None if it is not known."""

@@ -42,8 +42,8 @@ def play(source: Path | None, settings: SendSettings, stop: threading.Event) -> 
             if folder
             else []
         )
-        for mask, description in masks:
-            sender.offer(Observation(mask=mask, time_s=time.time(), description=description))
+        for mask, metadata in masks:
+            sender.offer(Observation(mask=mask, time_s=time.time(), metadata=metadata))
             while sender.picked < sender.offered and not stop.is_set():
                 step()
             if stop.is_set():

@@ -10,8 +10,8 @@ from floodscout_core.images.frame import size_of
 from floodscout_core.runtime.health import Health, Level
 from floodscout_core.storage.sqlite import FAULTS, is_damage
 from floodscout_link.codec.detail import Stage
-from floodscout_link.protocol.auth import read_seal
-from floodscout_link.protocol.mask_frame import FrameHeader, Origin, Picture
+from floodscout_link.protocol.auth import read_auth
+from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Acknowledgement, Packer, parse
 from floodscout_link.protocol.wire import DroppedError
@@ -21,7 +21,7 @@ from floodscout_link.sender.delivery import SILENCE_S, Delivery
 from floodscout_link.sender.live import Live
 from floodscout_link.sender.observation import Observation
 from floodscout_link.sender.pacing import Pacer, fitting_packet_bytes
-from floodscout_link.sender.store import Store
+from floodscout_link.sender.store import DroneStore
 from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
 
 _LIVE_SHARE = 0.6
@@ -47,9 +47,9 @@ class Sender:
         self.sent_bytes = self.offered = self.picked = self.refused = 0
         self._overhead_bytes, self._refine = overhead_bytes, settings.refine
         self._origin = Origin(settings.drone, secrets.randbits(24))
-        self._packer = packer = Packer(packet_bytes=packet_bytes, seal=read_seal(settings.key_file))
+        self._packer = packer = Packer(packet_bytes=packet_bytes, auth=read_auth(settings.key_file))
         self.store_path = settings.store_path
-        self._store = Store(self.store_path, max_bytes=settings.store_mb * 10**6)
+        self._store = DroneStore(self.store_path, max_bytes=settings.store_mb * 10**6)
         self._pacer, self._delivery = Pacer(cap), Delivery()
         self._coverage = Coverage(settings.interval_s)
         self._live = Live(
@@ -66,12 +66,12 @@ class Sender:
             origin=self._origin,
             packer=packer,
             min_iou=settings.min_iou,
-            sketch_bytes=self._live.budget_bytes,
+            preview_bytes=self._live.budget_bytes,
             refine=settings.refine,
         )
         self._waiting: Observation | None = None
-        self._description: StreamMetadata | None = None
-        self._description_number = 0
+        self._metadata: StreamMetadata | None = None
+        self._metadata_number = 0
         self._last_row: int | None = None
         self._outer_s: float | None = None
         self._now_s = self._sent_s = self._served_s = self._offered_s = 0.0
@@ -79,8 +79,8 @@ class Sender:
 
     def offer(self, observation: Observation) -> None:
         """It replaces any that has not been picked. Its arrays must not change afterwards."""
-        if observation.description:
-            observation.description.checked()
+        if observation.metadata:
+            observation.metadata.checked()
         self._waiting, self._offered_s = observation, self._now_s
         self.offered += 1
 
@@ -113,7 +113,7 @@ class Sender:
         """Take what came back over the link."""
         now_s = self._clock(now_s)
         try:
-            heard = parse(packet, self._packer.seal)
+            heard = parse(packet, self._packer.auth)
         except DroppedError:
             self.refused += 1
             return
@@ -122,10 +122,10 @@ class Sender:
                 if not self._delivery.is_two_way(now_s):
                     self._store.start_over(latest_s=now_s + RETRY_S)
                 for row, stage in self._delivery.acknowledge(heard.fingerprints, now_s):
-                    self._store.finish(row, Stage.SKETCH, stage)
+                    self._store.finish(row, Stage.PREVIEW, stage)
 
     def owed(self) -> int:
-        """Pictures that the ground needs, and is not known to have in all the detail wanted."""
+        """Frames that the ground needs, and is not known to have in all the detail wanted."""
         with self._storing():
             return self._store.owed()
         return 0
@@ -172,34 +172,34 @@ class Sender:
             self._store.close()
 
     def _pick(self, view: Observation, now_s: float) -> None:
-        if view.description and view.description != self._description:
-            self._description = view.description
-            self._description_number += 1
-        caption = FrameHeader(
+        if view.metadata and view.metadata != self._metadata:
+            self._metadata = view.metadata
+            self._metadata_number += 1
+        header = FrameHeader(
             origin=self._origin,
             number=self.picked,
             time_ms=round(1000 * view.time_s),
             time_is_verified=view.time_is_verified,
             size=size_of(view.mask),
-            description_number=self._description_number if view.description else 0,
+            metadata_number=self._metadata_number if view.metadata else 0,
             pose=view.pose,
         )
-        picture = Picture(caption=caption, mask=view.mask, description=view.description)
+        frame = MaskFrame(header=header, mask=view.mask, metadata=view.metadata)
         self.picked += 1
         spare = self._last_row if self._coverage.pick(view, now_s) else None
         self._last_row, is_cheap = None, False
         with self._storing():
-            self._last_row, exact_bytes = self._backlog.keep(picture, now_s)
+            self._last_row, exact_bytes = self._backlog.keep(frame, now_s)
             is_cheap = self._refine and exact_bytes <= self._live.budget_bytes / 2
             if spare:
-                self._store.finish(spare, Stage.SKETCH, Stage.EXACT)
-        if (sent := self._live.send(view, picture, now_s, exact=is_cheap)) and self._last_row:
+                self._store.finish(spare, Stage.PREVIEW, Stage.EXACT)
+        if (sent := self._live.send(view, frame, now_s, exact=is_cheap)) and self._last_row:
             with self._storing():
                 self._backlog.sent_live(self._last_row, *sent, now_s)
 
     @contextlib.contextmanager
     def _storing(self) -> Iterator[None]:
-        """A full or failing disk must not stop the live picture."""
+        """A full or failing disk must not stop the live frame."""
         try:
             yield
         except (*FAULTS, sqlite3.Error, InputError) as error:

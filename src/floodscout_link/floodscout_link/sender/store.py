@@ -11,33 +11,33 @@ from floodscout_link.codec.detail import Stage
 from floodscout_link.sender.store_file import is_sqlite, open_store, set_aside, unusable
 
 _ROOM_BYTES = 64 * 1024
-"""Kept free for the pages that one more picture's rows may split."""
+"""Kept free for the pages that one more frame's rows may split."""
 _MEMORY_BYTES = 32 * 10**6
 
-_FIRST_RANK = {Stage.SKETCH: 0, Stage.OVERVIEW: 1, Stage.EXACT: 4}
+_FIRST_RANK = {Stage.PREVIEW: 0, Stage.OVERVIEW: 1, Stage.EXACT: 4}
 """Each sending adds one, so that coarse ground is repeated a few times before any is refined."""
 
 
 class Job(NamedTuple):
-    picture: int
+    frame: int
     stage: Stage
     sends: int = 0
 
 
-class Store:
-    """A picture is on the disk when `add` returns. Other changes go with the next one."""
+class DroneStore:
+    """A frame is on the disk when `add` returns. Other changes go with the next one."""
 
     def __init__(self, path: Path, *, max_bytes: int) -> None:
         self.given_up = 0
-        """Pictures dropped for room while the ground was still owed some of them."""
+        """Frames dropped for room while the ground was still owed some of them."""
         self.warning = ""
         """Why it is not the store that was asked for."""
-        self._path, self._max_bytes, self._last_picture = path, max_bytes, 0
+        self._path, self._max_bytes, self._last_frame = path, max_bytes, 0
         if path.is_file() and path.stat().st_size and not is_sqlite(path):
             raise InputError(f"{path} is not a Floodscout store: give another path")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            self._database, self._last_picture = open_store(path)
+            self._database, self._last_frame = open_store(path)
         except FAULTS as error:
             if is_damage(error):
                 self._begin_anew()
@@ -68,7 +68,7 @@ class Store:
         )
 
     def add(self, packets: list[bytes], stages: list[Stage], *, due_s: float) -> int:
-        """Room is made from the oldest pictures that the ground is not owed, then the oldest."""
+        """Room is made from the oldest frames that the ground is not owed, then the oldest."""
         wanted = 2 * sum(map(len, packets)) + _ROOM_BYTES
         if wanted > self._max_bytes:
             raise InputError("a mask is too large for the store: raise store_mb")
@@ -80,62 +80,62 @@ class Store:
             self.given_up += row[1]
             self.drop(row[0])
         # Counted here, so that a renewed store does not reuse the numbers of packets in the air.
-        picture = self._last_picture = self._last_picture + 1
+        frame = self._last_frame = self._last_frame + 1
         with self._database:
-            execute("INSERT INTO pictures VALUES (?, 1)", (picture,))
+            execute("INSERT INTO pictures VALUES (?, 1)", (frame,))
             for packet in packets:
-                execute("INSERT INTO packets VALUES (?, ?)", (picture, packet))
+                execute("INSERT INTO packets VALUES (?, ?)", (frame, packet))
             for stage in stages:
-                job = picture, int(stage), _FIRST_RANK[stage], due_s
+                job = frame, int(stage), _FIRST_RANK[stage], due_s
                 execute("INSERT INTO jobs VALUES (?, ?, 0, ?, ?)", job)
-        return picture
+        return frame
 
-    def packets(self, picture: int) -> list[bytes]:
+    def packets(self, frame: int) -> list[bytes]:
         query = "SELECT CAST(packet AS BLOB) FROM packets WHERE picture = ?"
-        return [packet or b"" for (packet,) in self._database.execute(query, (picture,))]
+        return [packet or b"" for (packet,) in self._database.execute(query, (frame,))]
 
-    def drop(self, picture: int) -> None:
+    def drop(self, frame: int) -> None:
         for table, column in (("jobs", "picture"), ("packets", "picture"), ("pictures", "id")):
-            self._database.execute(f"DELETE FROM {table} WHERE {column} = ?", (picture,))
+            self._database.execute(f"DELETE FROM {table} WHERE {column} = ?", (frame,))
 
     def next_job(self, now_s: float) -> Job | None:
         """The coarsest and least often sent of those that are due, and of those the newest."""
         return self._first_job("due_s < ? ORDER BY rank, picture DESC", now_s)
 
-    def most_overdue_sketch(self, now_s: float) -> Job | None:
+    def most_overdue_preview(self, now_s: float) -> Job | None:
         """Those left by earlier runs come last."""
         order = "due_s = 0, due_s, picture DESC"
-        return self._first_job(f"due_s < ? AND stage = {Stage.SKETCH:d} ORDER BY {order}", now_s)
+        return self._first_job(f"due_s < ? AND stage = {Stage.PREVIEW:d} ORDER BY {order}", now_s)
 
     def _first_job(self, choice: str, now_s: float) -> Job | None:
         query = f"SELECT picture, stage, sends FROM jobs WHERE {choice} LIMIT 1"
         row = self._database.execute(query, (now_s,)).fetchone()
         return Job(row[0], Stage(row[1]), row[2]) if row else None
 
-    def put_off(self, picture: int, first: Stage, last: Stage) -> None:
+    def put_off(self, frame: int, first: Stage, last: Stage) -> None:
         """These stages wait for the next run."""
         self._database.execute(
             "UPDATE jobs SET due_s = ? WHERE picture = ? AND stage BETWEEN ? AND ?",
-            (math.inf, picture, int(first), int(last)),
+            (math.inf, frame, int(first), int(last)),
         )
 
     def sent(self, job: Job, *, again_s: float) -> None:
         self._database.execute(
             "UPDATE jobs SET sends = sends + 1, rank = rank + 1, due_s = ? "
             "WHERE picture = ? AND stage = ?",
-            (again_s, job.picture, int(job.stage)),
+            (again_s, job.frame, int(job.stage)),
         )
 
-    def finish(self, picture: int, first: Stage, last: Stage) -> None:
+    def finish(self, frame: int, first: Stage, last: Stage) -> None:
         """These stages need no more sending."""
         self._database.execute(
             "DELETE FROM jobs WHERE picture = ? AND stage BETWEEN ? AND ?",
-            (picture, int(first), int(last)),
+            (frame, int(first), int(last)),
         )
         self._database.execute(
             "UPDATE pictures SET is_owed = EXISTS (SELECT * FROM jobs WHERE picture = id) "
             "WHERE id = ?",
-            (picture,),
+            (frame,),
         )
 
     def start_over(self, *, latest_s: float) -> None:
@@ -146,11 +146,11 @@ class Store:
         )
 
     def unsent_since(self, due_s: float) -> int:
-        """This run's pictures that were due by then, and have not been sent in any detail."""
+        """This run's frames that were due by then, and have not been sent in any detail."""
         query = (
             "SELECT count(*) FROM jobs WHERE stage = ? AND sends = 0 AND due_s > 0 AND due_s < ?"
         )
-        return int(self._database.execute(query, (int(Stage.SKETCH), due_s)).fetchone()[0])
+        return int(self._database.execute(query, (int(Stage.PREVIEW), due_s)).fetchone()[0])
 
     def owed(self) -> int:
         return self._number("SELECT count(*) FROM pictures WHERE is_owed = 1")

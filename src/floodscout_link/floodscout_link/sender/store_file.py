@@ -49,7 +49,7 @@ def is_store(path: Path) -> bool:
 
 
 def open_store(path: Path | str) -> tuple[sqlite3.Connection, int]:
-    """For one sender alone, and made if need be. Returns it and its last picture's number."""
+    """For one sender alone, and made if need be. Returns it and its last frame's number."""
     database = sqlite3.connect(path, timeout=0.5)
     try:
         database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")

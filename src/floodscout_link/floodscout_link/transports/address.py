@@ -40,7 +40,7 @@ def open_transport(
     from floodscout_link.transports import mavlink  # its dialect takes a while to import
 
     component = mavlink.GROUND_COMPONENT if on_ground else mavlink.DRONE_COMPONENT
-    return mavlink.Mavlink(channel, settings, component=component, overhear=overhear)
+    return mavlink.MavlinkTransport(channel, settings, component=component, overhear=overhear)
 
 
 def _address_of(settings: RadioSettings) -> Address | None:

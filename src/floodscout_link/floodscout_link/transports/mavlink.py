@@ -24,7 +24,7 @@ _EVERYONE = 0
 _IDS = common.MAVLINK_MSG_ID_V2_EXTENSION, common.MAVLINK_MSG_ID_TUNNEL
 
 
-class Mavlink:
+class MavlinkTransport:
     overhead_bytes = FRAMING_BYTES
 
     def __init__(
@@ -75,7 +75,7 @@ class Mavlink:
 def logged_packets(path: Path) -> Iterator[tuple[bytes, float]]:
     """Those that drones sent, in a pilot's tlog, each with when it was received in seconds.
 
-    Any `mavlink_type` will do, since a packet's first byte and its seal tell it from others'.
+    Any `mavlink_type` will do, since a packet's first byte and its tag tell it from others'.
     """
     for time_s, message in logged_messages(path, FrameFinder(_IDS)):
         kind, packet = _payload_of(message)

@@ -29,7 +29,7 @@ class Loop:
         self.sent: list[tuple[float, int]] = []
         """The time and size of each packet that the drone sent."""
         self.returned_bytes = 0
-        self._acknowledger = Acknowledger(self.receiver.seal) if acknowledge else None
+        self._acknowledger = Acknowledger(self.receiver.auth) if acknowledge else None
         self._overhead_bytes, self._steps = overhead_bytes, 0
 
     @property

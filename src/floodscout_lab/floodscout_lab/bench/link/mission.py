@@ -12,12 +12,12 @@ from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_core.masks.grid import enlarge
 from floodscout_lab.bench.link.loop import Loop
-from floodscout_link.codec.coder import CARRIED, decode_run
+from floodscout_link.codec.coder import PREDICTED, decode_run
 from floodscout_link.codec.cost import CALENDAR_S
 from floodscout_link.codec.prediction import predict
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Layer, Part, parse
-from floodscout_link.receiver.receiver import PictureId, Receiver
+from floodscout_link.receiver.receiver import MaskId, Receiver
 from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.mavlink import FRAMING_BYTES
@@ -48,17 +48,17 @@ class _Ground:
         """When the newest picture that arrived whole was seen."""
         self.unreceived_px = self.wrong_dry_px = 0
         self._fineness = np.zeros(world.shape, np.int32)
-        self._parts: dict[PictureId, list[Part]] = {}
+        self._parts: dict[MaskId, list[Part]] = {}
 
     def take(self, packet: bytes, receiver: Receiver) -> None:
-        if not isinstance(part := parse(packet, receiver.seal), Part):
+        if not isinstance(part := parse(packet, receiver.auth), Part):
             return
-        picture_id = PictureId(part.caption.origin, part.caption.number)
-        picture, seen_s = receiver.picture(picture_id), part.caption.time_ms / 1000 - CALENDAR_S
+        mask_id = MaskId(part.header.origin, part.header.number)
+        picture, seen_s = receiver.frame(mask_id), part.header.time_ms / 1000 - CALENDAR_S
         assert picture
         view, is_class = _view(seen_s), picture.mask != UNKNOWN
-        self._parts.setdefault(picture_id, []).append(part)
-        self.unreceived_px += np.count_nonzero(is_class & ~self._covered(picture_id))
+        self._parts.setdefault(mask_id, []).append(part)
+        self.unreceived_px += np.count_nonzero(is_class & ~self._covered(mask_id))
         looks_dry = is_class & ~FLOODNET.is_water(picture.mask)
         self.wrong_dry_px += np.count_nonzero(looks_dry & FLOODNET.is_water(self.world[view]))
         if picture.received_share == 1:
@@ -68,17 +68,17 @@ class _Ground:
             wins = is_class & (self._fineness[view] <= width)
             self.known[view][wins], self._fineness[view][wins] = picture.mask[wins], width
 
-    def _covered(self, picture_id: PictureId) -> Any:
+    def _covered(self, mask_id: MaskId) -> Any:
         """The pixels that its parts hold, or carry over from parts that arrived."""
         covered = np.zeros((HEIGHT, WIDTH), bool)
-        for part in self._parts[picture_id]:
+        for part in self._parts[mask_id]:
             cells, width = _cells_in([part], part.layer), part.layer.grid[0]
             if reference := part.layer.reference:
-                earlier = self._parts.get(PictureId(picture_id.origin, reference.number), [])
+                earlier = self._parts.get(MaskId(mask_id.origin, reference.number), [])
                 held = predict(_cells_in(earlier, Layer(part.layer.grid)), reference.shifts) == 1
                 run = decode_run(part.code, width=width, start=part.start, count=part.count)
                 where = slice(part.start, part.start + part.count)
-                cells.flat[where] = (run != CARRIED) | held.flat[where]
+                cells.flat[where] = (run != PREDICTED) | held.flat[where]
             covered |= enlarge(cells, SIZE) == 1
         return covered
 
@@ -100,13 +100,13 @@ def fly(masks: list[Mask], sortie: Sortie) -> dict[str, Any]:
         outages=f"{start_s}-{end_s}",
         seed=sortie.seed,
     )
-    ages, caught_up, description = [], None, StreamMetadata(classes=FLOODNET)
+    ages, caught_up, metadata = [], None, StreamMetadata(classes=FLOODNET)
     with tempfile.TemporaryDirectory() as folder:
         settings = SenderSettings(store=f"{folder}/store", cap_bytes_s=sortie.bytes_s)
         loop = Loop(settings, link, acknowledge=sortie.acknowledge, overhead_bytes=FRAMING_BYTES)
         for frame in range(round(sortie.duration_s / _FRAME_S)):
             time_s = frame * _FRAME_S
-            loop.sender.offer(_observe(ground.world, time_s, description))
+            loop.sender.offer(_observe(ground.world, time_s, metadata))
             for packet in loop.run(_FRAME_S):
                 ground.take(packet, loop.receiver)
             if not start_s <= time_s < end_s:
@@ -144,7 +144,7 @@ def _view(time_s: float) -> tuple[slice, slice]:
     return slice(None), slice(left, left + WIDTH)
 
 
-def _observe(world: Mask, time_s: float, description: StreamMetadata) -> Observation:
+def _observe(world: Mask, time_s: float, metadata: StreamMetadata) -> Observation:
     view = _view(time_s)
     pose = Pose(
         latitude_deg=0.0,
@@ -156,7 +156,7 @@ def _observe(world: Mask, time_s: float, description: StreamMetadata) -> Observa
     return Observation(
         mask=world[view].copy(),
         time_s=CALENDAR_S + time_s,
-        description=description,
+        metadata=metadata,
         pose=pose,
         motion=translation(-view[1].start, 0),
     )

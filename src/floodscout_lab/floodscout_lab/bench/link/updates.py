@@ -24,7 +24,7 @@ _LEAST_WATER_SHARE = 0.02
 def water_masks(segmenter: Segmenter, footage: Footage) -> list[Observation]:
     """One a second, with the segmenter's motion. It sees every frame."""
     views: list[Observation] = []
-    description = StreamMetadata(classes=WATER_OR_LAND)
+    metadata = StreamMetadata(classes=WATER_OR_LAND)
     segmenter.reset()
     for frame in footage:
         result = segmenter.segment(frame.image, frame.time_s)
@@ -32,7 +32,7 @@ def water_masks(segmenter: Segmenter, footage: Footage) -> list[Observation]:
             view = Observation(
                 mask=segmenter.classes.is_water(result.mask).astype(np.uint8),
                 time_s=CALENDAR_S + len(views),
-                description=description,
+                metadata=metadata,
                 motion=result.motion,
                 reset_count=result.reset_count,
             )
@@ -67,7 +67,7 @@ def _keep_up(views: list[Observation]) -> tuple[Counter[str], float]:
         for view in views:
             loop.sender.offer(view)
             deque(loop.run(1.0), 0)
-            shown = loop.receiver.picture(loop.receiver.newest[settings.drone])
+            shown = loop.receiver.frame(loop.receiver.newest[settings.drone])
             assert shown
             is_wet, looks_wet = map(WATER_OR_LAND.is_water, (view.mask, shown.mask))
             either = np.count_nonzero(is_wet | looks_wet)

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from floodscout.demo.chain import Chain
-from floodscout.demo.flight import FRAMES, RATE_HZ, CameraPose, Flight, hover_and_curve
+from floodscout.demo.flight import FRAMES, RATE_HZ, CameraPose, DemoFlight, hover_and_curve
 from floodscout.demo.roads import write_roads
 from floodscout.demo.village import HEIGHT_PX, WIDTH_PX
 from floodscout_core.errors import InputError
@@ -20,11 +20,11 @@ from floodscout_core.geometry.homography import inverse
 from floodscout_core.geometry.pose import Pose
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_core.runtime.clock import Clock
-from floodscout_ground.georeference.ground_reference import Ground
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.heading import WAIT_S, HeadingFinder
-from floodscout_ground.mission.follower import Follower
+from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.roads.status import load_roads
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.journal import RECORDING_NAME
@@ -79,7 +79,7 @@ TRIALS = {
 
 def fly(trial: Trial, seed: int) -> dict[str, Any]:
     """The seed draws the radio's losses and the noise."""
-    flight, indices = Flight(path=trial.path), range(0, trial.frames, _EVERY_FRAMES)
+    flight, indices = DemoFlight(path=trial.path), range(0, trial.frames, _EVERY_FRAMES)
     rng = np.random.default_rng(seed)
     poses: list[Pose | None] = [
         _reported(
@@ -109,19 +109,21 @@ def fly(trial: Trial, seed: int) -> dict[str, Any]:
                 )  # fmt: skip
                 cv2.fillConvexPoly(in_view, flight.outline(index).round().astype(np.int32), 1)
             chain.drain()
-        with contextlib.closing(Store(folder, Clock.UTC)) as store:
-            follower = Follower(folder / RECORDING_NAME, store, Ground(settings), PacketAuth())
+        with contextlib.closing(MapStore(folder, Clock.UTC)) as store:
+            follower = RecordingFollower(
+                folder / RECORDING_NAME, store, HeightModel(settings), PacketAuth()
+            )
             follower.catch_up(math.inf)
             follower.finish()
         roads, truth, seen = load_roads(settings), flight.village.truth, in_view.view(bool)
         assert roads
         with open_map(folder) as snapshot:
-            stretches, summary = roads.survey(snapshot, snapshot.now_s(None)), snapshot.summary()
+            status, summary = roads.status(snapshot, snapshot.now_s(None)), snapshot.summary()
             return (
                 {"mapped": summary["pictures_mapped"]}
                 | {"left_off": sum(summary["pictures_left_off"].values())}
                 | score_water(snapshot, truth, seen)
-                | score_roads(stretches, truth, seen)
+                | score_roads(status, truth, seen)
             )
 
 
@@ -141,7 +143,7 @@ def _reported(true: CameraPose, trial: Trial, rng: np.random.Generator) -> Pose:
 
 
 def _with_found_headings(
-    flight: Flight, indices: range, poses: list[Pose | None], pitch_deg: float
+    flight: DemoFlight, indices: range, poses: list[Pose | None], pitch_deg: float
 ) -> list[Pose | None]:
     """From the rendered pictures, and positions as an SRT rounds them."""
     assert len(indices) * indices.step / RATE_HZ <= WAIT_S

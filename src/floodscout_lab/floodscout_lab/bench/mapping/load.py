@@ -17,15 +17,15 @@ import numpy as np
 import rasterio
 
 from floodscout.demo.chain import Chain
-from floodscout.demo.flight import RATE_HZ, CameraPose, Flight
+from floodscout.demo.flight import RATE_HZ, CameraPose, DemoFlight
 from floodscout.demo.roads import write_roads
 from floodscout.demo.village import LATITUDE_DEG, LONGITUDE_DEG
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_core.runtime.clock import Clock
-from floodscout_ground.georeference.ground_reference import Ground
-from floodscout_ground.mission.follower import Follower
+from floodscout_ground.georeference.ground_reference import HeightModel
+from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import Store
+from floodscout_ground.mission.store import MapStore
 from floodscout_ground.roads.status import load_roads
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.journal import RECORDING_NAME
@@ -44,7 +44,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
-def _straight(bearing_deg: float, pitch_deg: float) -> Flight:
+def _straight(bearing_deg: float, pitch_deg: float) -> DemoFlight:
     """Over the village repeated without end."""
     east, north = math.sin(math.radians(bearing_deg)), math.cos(math.radians(bearing_deg))
 
@@ -55,10 +55,10 @@ def _straight(bearing_deg: float, pitch_deg: float) -> Flight:
             yaw_deg=bearing_deg, pitch_deg=pitch_deg,
         )  # fmt: skip
 
-    return Flight(path=path, size=(256, 144), is_endless=True)
+    return DemoFlight(path=path, size=(256, 144), is_endless=True)
 
 
-def film(folder: Path, flight: Flight, duration_s: int) -> Path:
+def film(folder: Path, flight: DemoFlight, duration_s: int) -> Path:
     """A video of a frame a second, with an SRT at the full rate."""
     folder.mkdir()
     video = VideoWriter(path := folder / "flight.mp4", size=(256, 144), rate_hz=1)
@@ -78,7 +78,7 @@ def film(folder: Path, flight: Flight, duration_s: int) -> Path:
     return path
 
 
-def record(folder: Path, flight: Flight, duration_s: int, drone: int = 1) -> Path:
+def record(folder: Path, flight: DemoFlight, duration_s: int, drone: int = 1) -> Path:
     """As its station recorded it."""
     station = StationSettings(out=str(folder))
     chain = Chain(station, load_task("map"), start_s=CALENDAR_S, drone=drone, seed=drone)
@@ -146,16 +146,18 @@ def _receive(recordings: list[Path], settings: StationSettings) -> dict[str, Any
     assert roads
     with (
         contextlib.closing(Station(settings, radio)) as station,
-        contextlib.closing(Store(station.folder, Clock.UTC)) as store,
+        contextlib.closing(MapStore(station.folder, Clock.UTC)) as store,
     ):
-        follower = Follower(station.folder / RECORDING_NAME, store, Ground(settings), PacketAuth())
+        follower = RecordingFollower(
+            station.folder / RECORDING_NAME, store, HeightModel(settings), PacketAuth()
+        )
         while radio.records:
             for _ in range(_FOLLOW_STEPS):
                 radio.now_s += STEP_S
                 station.step(radio.now_s, radio.now_s)
             follower.catch_up(radio.now_s)
             with open_map(station.folder) as snapshot:
-                roads.survey(snapshot, radio.now_s)
+                roads.status(snapshot, radio.now_s)
         follower.finish()
     with open_map(station.folder) as snapshot:
         return snapshot.summary()

@@ -16,7 +16,7 @@ from floodscout_ground.mission.cells import DRY, WATER
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.snapshot import Snapshot
 from floodscout_ground.roads.route import NoRouteError, find_route
-from floodscout_ground.roads.status import Finding, Stretches
+from floodscout_ground.roads.status import Finding, RoadStatus
 
 _STEP_PX, _ROUTE_ENDS, _LEAST_CUT_M = 5, 12, 2.0
 _DRY_ROAD, _FLOODED_ROAD, _VEHICLE = map(
@@ -35,13 +35,13 @@ def score_water(snapshot: Snapshot, truth: Mask, in_view: NDArray[np.bool_]) -> 
     }
 
 
-def score_roads(stretches: Stretches, truth: Mask, in_view: NDArray[np.bool_]) -> dict[str, Any]:
+def score_roads(status: RoadStatus, truth: Mask, in_view: NDArray[np.bool_]) -> dict[str, Any]:
     cut, found, clear, states = set(), set(), [], []
     missed = 0
     for name, _, spots in WAYS:
         points = [point for point in _along(spots) if in_view[point[::-1]]]
-        nearest = (stretches.network.nearest(to_cells(*_degrees(point))[0]) for point in points)
-        shown = np.array([stretches.findings[stretches.at(each[0])] for each in nearest if each])
+        nearest = (status.network.nearest(to_cells(*_degrees(point))[0]) for point in points)
+        shown = np.array([status.findings[status.at(each[0])] for each in nearest if each])
         real = np.array([truth[point[::-1]] for point in points])
         if (real == _FLOODED_ROAD).sum() * _STEP_PX * METRES_PER_PX >= _LEAST_CUT_M:
             cut.add(name)
@@ -56,11 +56,11 @@ def score_roads(stretches: Stretches, truth: Mask, in_view: NDArray[np.bool_]) -
         "flooded_called_clear_m": missed * _STEP_PX * METRES_PER_PX,
         "clear_called_flooded": round(states.count(Finding.FLOODED) / len(states), 4),
         "clear_called_clear": round(states.count(Finding.CLEAR) / len(states), 3),
-    } | _score_routes(stretches, truth, in_view, clear[:: math.ceil(len(clear) / _ROUTE_ENDS)])
+    } | _score_routes(status, truth, in_view, clear[:: math.ceil(len(clear) / _ROUTE_ENDS)])
 
 
 def _score_routes(
-    stretches: Stretches, truth: Mask, in_view: NDArray[np.bool_], ends: list[tuple[int, int]]
+    status: RoadStatus, truth: Mask, in_view: NDArray[np.bool_], ends: list[tuple[int, int]]
 ) -> dict[str, Any]:
     is_open = np.isin(truth, (_DRY_ROAD, _VEHICLE)) & in_view
     parts = cv2.connectedComponents(is_open.view(np.uint8))[1]
@@ -69,7 +69,7 @@ def _score_routes(
         is_joined = parts[start[::-1]] == parts[end[::-1]]
         wanted += int(is_joined)
         try:
-            route = find_route(stretches, _degrees(start), _degrees(end))
+            route = find_route(status, _degrees(start), _degrees(end))
         except NoRouteError:
             continue
         legs = (leg["geometry"]["coordinates"] for leg in route["features"])
