@@ -9,7 +9,7 @@ from floodscout.cli import main
 from floodscout_core.masks.classes import FLOODNET, ClassTable
 from floodscout_lab.bench.events import compare_events
 from floodscout_lab.bench.flights import MANOEUVRES, Manoeuvre, fly
-from floodscout_lab.bench.methods import Lineup
+from floodscout_lab.bench.methods import BenchMethods
 from scenes import BLUE, GRASS, WATER, blue_is_water, ground, iou, write_photo, write_video
 from ttr_segmentation.networks.network import Model
 from ttr_segmentation.networks.pspnet import PSPNet
@@ -60,7 +60,7 @@ def test_events_show_at_once_with_reuse_and_late_with_keyframes():
         def read(self):
             return self.image, self.truth
 
-    lineup = Lineup(SegmenterSettings(), blue_is_water())
+    lineup = BenchMethods(SegmenterSettings(), blue_is_water())
     methods = {name: (lineup.dense | lineup.cheap)[name] for name in ("dense", "keyframes", "auto")}
     rows = compare_events(methods, FLOODNET, [Photo(seed) for seed in range(10)])
     assert [(row["events"], row["within_2_frames"], row["never"]) for row in rows] == [
@@ -71,8 +71,8 @@ def test_events_show_at_once_with_reuse_and_late_with_keyframes():
 
 
 def test_the_benchmark_reports_each_method_on_each_input(data, flight, tmp_path, capsys):
-    for rival in ("onnx", "onnxruntime"):
-        pytest.importorskip(rival)
+    for baseline in ("onnx", "onnxruntime"):
+        pytest.importorskip(baseline)
     if not importlib.util.find_spec("openvino"):  # imported here, it would report that to its maker
         pytest.skip("openvino is not installed")
     clip = write_video(data / "clip.mp4", [flight.render(index)[0] for index in range(60, 72)])

@@ -11,7 +11,7 @@ from floodscout_lab.datasets.collection import open_datasets
 from floodscout_lab.datasets.labelled import Dataset
 from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER
 from floodscout_lab.scoring.evaluation import evaluate, quick_score, sweep_doubt
-from floodscout_lab.scoring.judge import Judge
+from floodscout_lab.scoring.evaluator import Evaluator
 from floodscout_lab.scoring.tables import doubt_table, score_tables
 from scenes import blue_is_water, ground, write_photo
 
@@ -41,22 +41,28 @@ def test_water_scores_on_a_case_worked_by_hand():
     dataset = Dataset(name="any", classes=FLOODNET, split=lambda _: [])
     truth = np.array([[5, 5, 5, 5, 3, 9, 9, 4, 6, 0, 0]], np.uint8)
     mask = np.array([[5, 9, 6, UNKNOWN, 4, 5, 9, UNKNOWN, 9, 5, 5]], np.uint8)
-    judge = Judge(dataset, FLOODNET)
-    scores = {name: score(judge.confusion(truth, mask)) for name, score in judge.scores.items()}
+    evaluator = Evaluator(dataset, FLOODNET)
+    scores = {
+        name: score(evaluator.confusion(truth, mask)) for name, score in evaluator.scores.items()
+    }
     assert scores["false water"] == pytest.approx(1 / 4)
     assert scores["water called open dry ground"] == pytest.approx(2 / 5)
     assert scores["water IoU"] == pytest.approx(1 / 6)
     assert scores["error where known"] == pytest.approx(4 / 7)
     assert scores["share unknown"] == pytest.approx(2 / 11)
 
-    judge = Judge(dataset, WATER_OR_LAND)
-    assert judge.scores["false water"](judge.confusion(truth, (truth == 0).astype("u1"))) == 0
+    evaluator = Evaluator(dataset, WATER_OR_LAND)
+    assert (
+        evaluator.scores["false water"](evaluator.confusion(truth, (truth == 0).astype("u1"))) == 0
+    )
 
 
 def test_a_model_with_no_class_of_dry_ground_is_not_scored_as_safe():
-    judge = Judge(Dataset(name="any", classes=WATER_OR_LAND, split=lambda _: []), WATER_OR_LAND)
-    confusion = judge.confusion(np.array([[ANY_WATER, ANY_LAND]], "u1"), np.zeros((1, 2), "u1"))
-    assert np.isnan(judge.scores["water called open dry ground"](confusion))
+    evaluator = Evaluator(
+        Dataset(name="any", classes=WATER_OR_LAND, split=lambda _: []), WATER_OR_LAND
+    )
+    confusion = evaluator.confusion(np.array([[ANY_WATER, ANY_LAND]], "u1"), np.zeros((1, 2), "u1"))
+    assert np.isnan(evaluator.scores["water called open dry ground"](confusion))
 
 
 @pytest.fixture

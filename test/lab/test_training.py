@@ -88,7 +88,7 @@ def test_two_processes_under_torchrun_learn_from_both_their_batches(data, tmp_pa
     gradients = []
     for rank in range(2):
         alone = Trainer(data, tmp_path / f"alone{rank}", recipe)
-        alone._team.rank, alone._team.size = rank, 2
+        alone._processes.rank, alone._processes.size = rank, 2
         alone.modules["network"].train()
         alone._loss(settling=False).backward()
         gradients.append(alone.modules["network"].head.weight.grad.flatten())
@@ -203,9 +203,9 @@ def test_the_interval_resamples_whole_photos():
     assert interval(photos, scorer.water_iou) == pytest.approx((0.40, 0.60), abs=0.015)
 
 
-def test_the_benchmark_compares_codecs_and_upkeep(data, flight, capsys):
-    *rivals, ours, small = report(capsys, "bench", "--part", "codec", "--data", data)["codec"]
-    assert ours["bytes_a_mask"] < min(row["bytes_a_mask"] for row in (*rivals, small))
+def test_the_benchmark_compares_codecs_and_update_bitrates(data, flight, capsys):
+    *baselines, ours, small = report(capsys, "bench", "--part", "codec", "--data", data)["codec"]
+    assert ours["bytes_a_mask"] < min(row["bytes_a_mask"] for row in (*baselines, small))
     clip = write_video(data / "clip.mp4", [flight.render(index)[0] for index in range(26)])
     row, total = report(capsys, "bench", clip, "--part", "upkeep")["upkeep"]
     assert (row["masks"], row["bytes"]) == (2, total["bytes"])

@@ -13,7 +13,7 @@ from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.homography import translation
 from floodscout_core.runtime.health import Level
 from floodscout_lab.bench.link.loop import Loop
-from floodscout_lab.bench.link.mission import Sortie, fly
+from floodscout_lab.bench.link.mission import MissionSimulation, fly
 from floodscout_link.files.unpack import unpack
 from floodscout_link.protocol.auth import PacketAuth, fingerprint
 from floodscout_link.protocol.packets import Part, parse
@@ -369,7 +369,9 @@ def test_useless_motion_costs_bytes_and_no_ground(make):
 @pytest.mark.parametrize("acknowledge", [True, False])
 def test_a_short_sortie_meets_the_benchmarks_aims(acknowledge):
     masks = [blobs(512, 384, seed, side=110) for seed in range(12)]
-    found = fly(masks, Sortie(duration_s=120, outage_s=(10, 40), acknowledge=acknowledge))
+    found = fly(
+        masks, MissionSimulation(duration_s=120, outage_s=(10, 40), acknowledge=acknowledge)
+    )
     assert found["busiest_second_bytes"] <= 800 and found["lost"] > 0.05
     assert min(found["under_5_s_old"], found["outage_arrived"]) >= 0.95
     assert found["unreceived_shown_px"] == found["water_shown_dry_px"] == 0

@@ -16,7 +16,7 @@ from torch.nn import functional
 from floodscout_core.errors import InputError
 from scenes import ROOT
 from ttr_segmentation.engine import sparse
-from ttr_segmentation.engine.addresses import AddressBook, Level
+from ttr_segmentation.engine.addresses import AddressBook, FeatureLevel
 from ttr_segmentation.engine.convert import UnsupportedLayerError, convert
 from ttr_segmentation.engine.sparse import DenseEngine, SparseEngine
 from ttr_segmentation.networks.network import Network
@@ -312,7 +312,7 @@ def test_an_interrupted_pass_spoils_no_later_one(step, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    owner = {"list_cells": AddressBook, "rewind": Level, "submit": ThreadPoolExecutor}[step]
+    owner = {"list_cells": AddressBook, "rewind": FeatureLevel, "submit": ThreadPoolExecutor}[step]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(torch, "get_num_threads", lambda: 8)
         patch.setattr(owner, step, interrupt)

@@ -12,7 +12,7 @@ from floodscout.cli import main
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_lab.bench.link.suite import true_masks
-from floodscout_lab.bench.link.updates import compare_upkeep, water_masks
+from floodscout_lab.bench.link.updates import compare_update_bitrates, water_masks
 from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos, open_datasets
 from floodscout_lab.scoring.evaluation import evaluate
 from floodscout_lab.scoring.scores import Scorer
@@ -120,6 +120,8 @@ def test_true_masks_pack_losslessly_into_1250_bytes(shared_data, tmp_path):
 
 def test_keeping_water_masks_on_the_ground_costs_15_percent(shared_data, default_model):
     segmenter, paths = Segmenter(model=default_model), sorted(shared_data.glob("video/*.mp4"))
-    *_, total = compare_upkeep((p.stem, water_masks(segmenter, open_footage(p))) for p in paths)
+    *_, total = compare_update_bitrates(
+        (p.stem, water_masks(segmenter, open_footage(p))) for p in paths
+    )
     assert total["water_iou"] >= 0.95 and total["water_shown_dry_px"] == 0
     assert total["bytes"] <= 0.15 * total["best_rival_bytes"]

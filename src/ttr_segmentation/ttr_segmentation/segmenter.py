@@ -20,9 +20,9 @@ from ttr_segmentation.hardware import choose_device, choose_dtype
 from ttr_segmentation.networks.network import WHOLE_ONLY, Model
 from ttr_segmentation.reuse.auto import AutoReuse
 from ttr_segmentation.reuse.budget import Budget
-from ttr_segmentation.reuse.motion import MotionChain, Tracker, View
+from ttr_segmentation.reuse.motion import MotionChain, Tracker, TrackingView
 from ttr_segmentation.reuse.paper import PaperReuse
-from ttr_segmentation.reuse.strategy import NoReuse, Observation, Strategy, Tiling
+from ttr_segmentation.reuse.strategy import NoReuse, Strategy, Tiling, WorkingFrame
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.unseen import look_at, mark_unseen
 from ttr_segmentation.weights import load_model
@@ -168,7 +168,7 @@ class Segmenter:
         strategy: Strategy
         if time_s is None:
             self._motion.reset()
-            frame, strategy = Observation(image=working, elapsed_s=0.0), self._dense
+            frame, strategy = WorkingFrame(image=working, elapsed_s=0.0), self._dense
         else:
             # Rounded, so that stamps since 1970 and times from zero give the same masks.
             elapsed_s = math.inf if previous_s is None else round(time_s - previous_s, 5)
@@ -208,7 +208,7 @@ class Segmenter:
             budget_is_unreachable=self._budget.is_unreachable,
         )
 
-    def _observe(self, working: Image, shape: tuple[int, ...], elapsed_s: float) -> Observation:
+    def _observe(self, working: Image, shape: tuple[int, ...], elapsed_s: float) -> WorkingFrame:
         """Link a frame to the one before it, or reset."""
         linked = shape == self._shape and 0 <= elapsed_s < self._settings.max_age_s
         if shape != self._shape and self._settings.reuse != "off":
@@ -221,14 +221,14 @@ class Segmenter:
         if not linked:
             self._strategy.reset()
             self._tracker = Tracker()
-        view = View(working) if self._tracks else None
+        view = TrackingView(working) if self._tracks else None
         step = self._tracker.track(view) if view else None
         if step is not None:
             self._motion.advance(step)
         elif self._tracks or not linked:
             self._motion.reset()
         share = self._budget.affordable_share(self._settings.budget_ms)
-        return Observation(
+        return WorkingFrame(
             image=working, elapsed_s=elapsed_s, view=view, motion=step, affordable_share=share
         )
 

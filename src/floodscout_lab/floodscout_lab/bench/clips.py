@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from floodscout_core.images.frame import Frame, Image, Mask, size_of
-from floodscout_lab.bench.contest import Contest
 from floodscout_lab.bench.methods import AUTO, DENSE, PAPER, WARPED, Method
+from floodscout_lab.bench.timer import InterleavedTimer
 from ttr_segmentation.networks.network import Model
 from ttr_segmentation.working_image import shrink, working_size
 
@@ -16,9 +16,9 @@ Row = dict[str, Any]
 SHIFTED, SHIFT_PX = "dense, shifted", 13
 
 
-class ClipJudge:
-    def __init__(self, contest: Contest, model: Model, *, dense: Iterable[str]) -> None:
-        self._contest, self._model, self._dense = contest, model, list(dense)
+class ClipEvaluator:
+    def __init__(self, timer: InterleavedTimer, model: Model, *, dense: Iterable[str]) -> None:
+        self._timer, self._model, self._dense = timer, model, list(dense)
         self.flow_px: list[float] = []
         """For each frame after a clip's first: the mean optical flow, in working pixels."""
         self.work: dict[str, list[float]] = {PAPER: [], AUTO: []}
@@ -26,14 +26,12 @@ class ClipJudge:
 
     def rows(self, name: str, frames: Iterable[Frame], *, with_flow: bool = True) -> Iterator[Row]:
         """Agreement is the share of pixels on dense's side of the waterline."""
-        contest, is_water = self._contest, self._model.classes.is_water
-        shares: dict[str, list[tuple[float, float]]] = {m: [] for m in (*contest.methods, SHIFTED)}
+        timer, is_water = self._timer, self._model.classes.is_water
+        shares: dict[str, list[tuple[float, float]]] = {m: [] for m in (*timer.methods, SHIFTED)}
         previous = None
-        for masks, image in contest.run(
-            (frame.image, frame.time_s, frame.image) for frame in frames
-        ):
+        for masks, image in timer.run((frame.image, frame.time_s, frame.image) for frame in frames):
             size = working_size(*size_of(image), self._model.working_pixels)
-            masks[SHIFTED] = _shifted(contest.methods[DENSE], image, masks[DENSE], size)
+            masks[SHIFTED] = _shifted(timer.methods[DENSE], image, masks[DENSE], size)
             wanted = is_water(masks[DENSE])
             for method, mask in masks.items():
                 wet = is_water(mask)
@@ -43,16 +41,16 @@ class ClipJudge:
             if with_flow and previous is not None and previous.shape == grey.shape:
                 self.flow_px.append(_flow_px(previous, grey))
                 for method, work in self.work.items():
-                    work.append(contest.samples[method][len(shares[method]) - 1][2])
+                    work.append(timer.samples[method][len(shares[method]) - 1][2])
             previous = grey
-        timings = contest.take_timings()
+        timings = timer.take_timings()
         least_ms = min(timings[method]["mean_ms"] for method in self._dense)
         for method, each in shares.items():
             timing = timings.get(method) or dict.fromkeys(timings[DENSE]) | {"method": method}
             water, agreement = np.mean(each, 0).round(4).tolist()
             over_fastest = timing["mean_ms"] and round(least_ms / timing["mean_ms"], 2)
-            judged = {"over_fastest": over_fastest, "water_share": water, "agreement": agreement}
-            yield {"clip": name, **timing, **judged}
+            scores = {"over_fastest": over_fastest, "water_share": water, "agreement": agreement}
+            yield {"clip": name, **timing, **scores}
 
     def correlations(self) -> list[Row]:
         """Pearson's r, or None where the work or the flow never varies."""

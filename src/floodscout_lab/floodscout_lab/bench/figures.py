@@ -1,11 +1,11 @@
-"""The first paper's Figures 3, 7 and 8, from our own runs."""
+"""The Temporal Token Reuse paper's Figures 3, 7 and 8, from our own runs."""
 
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from floodscout.tables import png
-from floodscout_lab.bench.clips import ClipJudge
+from floodscout_lab.bench.clips import ClipEvaluator
 
 Row = dict[str, Any]
 
@@ -33,10 +33,10 @@ def accuracy_figure(rows: list[Row]) -> bytes:
     return png(figure)
 
 
-def flow_figure(judge: ClipJudge) -> bytes:
+def flow_figure(evaluator: ClipEvaluator) -> bytes:
     figure = Figure(figsize=(10, 4), layout="constrained")
-    for axes, row in zip(figure.subplots(1, 2), judge.correlations(), strict=True):
-        axes.scatter(judge.flow_px, judge.work[row["method"]], s=6, alpha=0.4)
+    for axes, row in zip(figure.subplots(1, 2), evaluator.correlations(), strict=True):
+        axes.scatter(evaluator.flow_px, evaluator.work[row["method"]], s=6, alpha=0.4)
         axes.set(title=f"{row['method']}: Pearson's r is {row['r']}", ylim=(-0.03, 1.03))
         axes.set_xscale("symlog", linthresh=1)
         axes.set_xlim(left=0)

@@ -1,4 +1,4 @@
-"""Ours and its rivals, behind one interface."""
+"""Ours and its baselines, behind one interface."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ from floodscout_lab.bench.runtimes import Runner, Runtime, fastest, other_runtim
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.networks.network import Model
-from ttr_segmentation.reuse.motion import Tracker, View
+from ttr_segmentation.reuse.motion import Tracker, TrackingView
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.unseen import look_at, mark_unseen
@@ -47,7 +47,7 @@ class Ours:
         return result.mask, result.active_fraction
 
 
-class Rival:
+class Baseline:
     """A dense pass `every` so many frames, at a `share` of the working pixels.
 
     In between it holds the mask, or `warps` it by our own tracker. Lost tracking makes a keyframe.
@@ -83,7 +83,7 @@ class Rival:
         self._age += 1
         is_due = self._age >= self._every
         working = shrink(image, size) if is_due or self._warps else image
-        step = self._tracker.track(View(working)) if self._warps else np.eye(3)
+        step = self._tracker.track(TrackingView(working)) if self._warps else np.eye(3)
         if is_due or step is None:
             logits = self._runtime(size)(working)
             ids = self._decoder.picture(logits)[0]
@@ -105,7 +105,7 @@ class Rival:
         return mask, 0.0 if self._age else size[0] * size[1] / (usual[0] * usual[1])
 
 
-class Lineup:
+class BenchMethods:
     """`dense` has every runtime's dense pass. `cheap` has the ways to do less.
 
     `paced` has warped keyframes at other intervals, to compare them with ours at equal time.
@@ -127,16 +127,16 @@ class Lineup:
             )
 
         self.dense: dict[str, Method] = {DENSE: ours}
-        self.dense |= {name: Rival(model, runtime) for name, runtime in runtimes.items()}
+        self.dense |= {name: Baseline(model, runtime) for name, runtime in runtimes.items()}
         self.cheap: dict[str, Method] = {
-            "half size": Rival(model, best, share=0.25),
-            "keyframes": Rival(model, best, every=KEYFRAME_EVERY),
-            WARPED: Rival(model, best, every=KEYFRAME_EVERY, warps=True),
+            "half size": Baseline(model, best, share=0.25),
+            "keyframes": Baseline(model, best, every=KEYFRAME_EVERY),
+            WARPED: Baseline(model, best, every=KEYFRAME_EVERY, warps=True),
             PAPER: Ours(settings, model, reuse="paper"),
             "segblocks": Ours(settings, model, reuse="off", segblocks=0.5),
             AUTO: Ours(settings, model, reuse="auto"),
         }
         self.paced: dict[str, Method] = {
-            f"{WARPED} every {every}": Rival(model, best, every=every, warps=True)
+            f"{WARPED} every {every}": Baseline(model, best, every=every, warps=True)
             for every in (2, 4, 30)
         }

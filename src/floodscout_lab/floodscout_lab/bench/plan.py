@@ -30,7 +30,9 @@ class BenchPlan(Settings):
     )
     frames: int = option(40, "Frames over each photo, and rounds of the engine.", bounds=(2, 1000))
     rivals: bool = option(True, "Off, flights and events have our dense pass and auto alone.")
-    seeds: int = option(5, "Sorties of each kind, and flights over the village.", bounds=(1, 100))
+    seeds: int = option(
+        5, "Simulated missions of each kind, and flights over the village.", bounds=(1, 100)
+    )
 
     @property
     def group(self) -> str:

@@ -17,12 +17,12 @@ from floodscout_core.images.frame import Frame
 from floodscout_io.recordings.footage import Footage, open_footage
 from floodscout_lab.bench import figures, flights
 from floodscout_lab.bench.budget import hold_budgets
-from floodscout_lab.bench.clips import ClipJudge, means_over_clips, verdicts
-from floodscout_lab.bench.contest import Contest
+from floodscout_lab.bench.clips import ClipEvaluator, means_over_clips, verdicts
 from floodscout_lab.bench.engine import time_engine
 from floodscout_lab.bench.events import compare_events
-from floodscout_lab.bench.methods import AUTO, DENSE, PAPER, Lineup, Method, Ours
+from floodscout_lab.bench.methods import AUTO, DENSE, PAPER, BenchMethods, Method, Ours
 from floodscout_lab.bench.plan import BenchPlan
+from floodscout_lab.bench.timer import InterleavedTimer
 from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos
 from floodscout_lab.datasets.labelled import LabelledPhoto
 from floodscout_lab.scoring.evaluation import floodnet_scorer
@@ -113,22 +113,22 @@ class _Parts:
             report,
             plan.frames,
         )
-        self._lineup = lineup = Lineup(settings, model)
-        self._methods = {DENSE: lineup.dense[DENSE]}
-        self._methods |= lineup.cheap if plan.rivals else {AUTO: lineup.cheap[AUTO]}
+        self._all = methods = BenchMethods(settings, model)
+        self._methods = {DENSE: methods.dense[DENSE]}
+        self._methods |= methods.cheap if plan.rivals else {AUTO: methods.cheap[AUTO]}
         self.pictures: dict[str, Callable[[], bytes]] = {}
 
     def clips(self, footage: list[Footage]) -> None:
-        judge = self._judge(self._lineup.paced | self._lineup.cheap)
+        evaluator = self._evaluator(self._all.paced | self._all.cheap)
         self._report["clips"] = rows = [
             row
             for clip in footage
-            for row in judge.rows(clip.path.stem, tqdm(clip, clip.path.stem, clip.count, False))
+            for row in evaluator.rows(clip.path.stem, tqdm(clip, clip.path.stem, clip.count, False))
         ]
         self._report["auto"] = list(verdicts(rows))
         self._report["all clips"] = means_over_clips(rows)
-        self._report["work against flow"] = judge.correlations()
-        self.pictures["work_against_flow.png"] = partial(figures.flow_figure, judge)
+        self._report["work against flow"] = evaluator.correlations()
+        self.pictures["work_against_flow.png"] = partial(figures.flow_figure, evaluator)
 
     def budget(self, footage: list[Footage]) -> None:
         clips = tqdm(footage, "budget", leave=False)
@@ -136,29 +136,29 @@ class _Parts:
 
     def sizes(self, footage: list[Footage]) -> None:
         """The first clip, resized."""
-        contest = Contest({name: self._methods[name] for name in (DENSE, AUTO)})
+        timer = InterleavedTimer({name: self._methods[name] for name in (DENSE, AUTO)})
         self._report["sizes"] = rows = []
         for size in _SIZES:
             frames = itertools.islice(footage[0], self._frames)
-            for _ in contest.run((cv2.resize(f.image, size), f.time_s, None) for f in frames):
+            for _ in timer.run((cv2.resize(f.image, size), f.time_s, None) for f in frames):
                 pass
-            rows += [{"size": "{}x{}".format(*size)} | t for t in contest.take_timings().values()]
+            rows += [{"size": "{}x{}".format(*size)} | t for t in timer.take_timings().values()]
 
     def cuts(self, photos: Photos) -> None:
-        frames, judge = (
+        frames, evaluator = (
             _cuts(list(itertools.chain(*photos.values()))),
-            self._judge(self._lineup.cheap),
+            self._evaluator(self._all.cheap),
         )
-        self._report["cuts"] = list(judge.rows("only cuts", frames, with_flow=False))
+        self._report["cuts"] = list(evaluator.rows("only cuts", frames, with_flow=False))
 
     def flights(self, photos: Photos) -> None:
-        contest, scorer = Contest(self._methods), floodnet_scorer(self._model.classes)
+        timer, scorer = InterleavedTimer(self._methods), floodnet_scorer(self._model.classes)
         self._report["flights"] = rows = [
             {"photos": f"{len(some)} {name}", "flight": kind, "px_a_frame": manoeuvre.speed_px}
             | row
             for name, some in photos.items()
             for kind, manoeuvre in flights.MANOEUVRES.items()
-            for row in _flight(contest, scorer, name, some, kind, self._frames)
+            for row in _flight(timer, scorer, name, some, kind, self._frames)
         ]
         self.pictures["accuracy_against_speed.png"] = partial(figures.accuracy_figure, rows)
 
@@ -170,21 +170,21 @@ class _Parts:
         settings, model = self._settings, self._model
         gates = {f"{g} {tau}": (g, tau) for g in (PAPER, AUTO) for tau in TAUS}
         tuned = {name: Ours(settings, model, reuse=g, tau=tau) for name, (g, tau) in gates.items()}
-        contest, scorer = (
-            Contest({DENSE: self._methods[DENSE], **tuned}),
+        timer, scorer = (
+            InterleavedTimer({DENSE: self._methods[DENSE], **tuned}),
             floodnet_scorer(model.classes),
         )
         self._report["tau"] = rows = [
             {"photos": f"{len(some)} {name}", "tau": gate[1]} | row | {"method": gate[0]}
             for name, some in photos.items()
-            for row in _flight(contest, scorer, name, some, "1 px", self._frames)
+            for row in _flight(timer, scorer, name, some, "1 px", self._frames)
             if (gate := gates.get(row["method"]))
         ]
         self.pictures["tau.png"] = partial(figures.tau_figure, rows)
 
-    def _judge(self, cheap: dict[str, Method]) -> ClipJudge:
-        dense = self._lineup.dense
-        return ClipJudge(Contest(dense | cheap), self._model, dense=dense)
+    def _evaluator(self, cheap: dict[str, Method]) -> ClipEvaluator:
+        dense = self._all.dense
+        return ClipEvaluator(InterleavedTimer(dense | cheap), self._model, dense=dense)
 
 
 def _cuts(photos: list[LabelledPhoto]) -> Iterator[Frame]:
@@ -194,7 +194,7 @@ def _cuts(photos: list[LabelledPhoto]) -> Iterator[Frame]:
 
 
 def _flight(
-    contest: Contest,
+    timer: InterleavedTimer,
     scorer: Scorer,
     dataset: str,
     photos: list[LabelledPhoto],
@@ -202,11 +202,11 @@ def _flight(
     frames: int,
 ) -> Iterator[Row]:
     """One leg over each photo. mIoU is in points: of nine classes, or of water and land."""
-    legs: dict[str, list[Confusion]] = {method: [] for method in contest.methods}
+    legs: dict[str, list[Confusion]] = {method: [] for method in timer.methods}
     for seed, photo in enumerate(tqdm(photos, f"{dataset}, {kind}", leave=False)):
-        leg: dict[str, list[Confusion]] = {method: [] for method in contest.methods}
+        leg: dict[str, list[Confusion]] = {method: [] for method in timer.methods}
         views = flights.fly(*photo.read(), flights.MANOEUVRES[kind], frames=frames, seed=seed)
-        for masks, truth in contest.run(views):
+        for masks, truth in timer.run(views):
             for method, mask in masks.items():
                 leg[method].append(scorer.confusion(truth, mask))
         for method, confusions in leg.items():
@@ -214,7 +214,7 @@ def _flight(
     score = scorer.class_miou if dataset == NADIR else scorer.water_land_miou
     pooled = {method: 100 * score(np.sum(each, 0)) for method, each in legs.items()}
     alone = {method: 100 * np.array(list(map(score, each))) for method, each in legs.items()}
-    for method, timing in contest.take_timings().items():
+    for method, timing in timer.take_timings().items():
         changes = np.nan_to_num(alone[method] - alone[DENSE])
         yield {
             **timing,

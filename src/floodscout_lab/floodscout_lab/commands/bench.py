@@ -1,4 +1,4 @@
-"""Time and score the segmenter and the link beside their rivals, or the map."""
+"""Time and score the segmenter and the link beside their baselines, or the map."""
 
 import argparse
 import json

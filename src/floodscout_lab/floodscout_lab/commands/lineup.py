@@ -1,4 +1,4 @@
-"""Train the first paper's networks alike, and make its Tables I and II. It resumes."""
+"""Train the Temporal Token Reuse paper's networks alike, for its Tables I and II. It resumes."""
 
 import argparse
 from pathlib import Path
@@ -40,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> None:
     recipe = read_options(arguments, Recipe)
     from floodscout_lab.datasets.collection import ROADS, open_datasets
     from floodscout_lab.lineup.table import score_all, train_all
-    from floodscout_lab.scoring.judge import Judge
+    from floodscout_lab.scoring.evaluator import Evaluator
 
     datasets = open_datasets(arguments.data, recipe.dataset)
     classes = max((dataset.classes for dataset in datasets), key=len)
@@ -50,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if not datasets:
         raise InputError(f"{arguments.data} has only dry places: add photos with masks")
     for dataset in datasets:
-        Judge(dataset, classes)
+        Evaluator(dataset, classes)
         dataset.check(arguments.split)
     splits = [(dataset, dataset.items(arguments.split)) for dataset in datasets]
     models = train_all(

@@ -1,4 +1,4 @@
-"""Make the second paper's tables and figures, with the simple rivals beside them."""
+"""Make the semantic extraction paper's tables and figures, with simple baselines beside them."""
 
 import argparse
 from pathlib import Path

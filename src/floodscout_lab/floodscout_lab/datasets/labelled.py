@@ -28,7 +28,7 @@ class Assignment(NamedTuple):
     place: str | None
 
 
-class Shot(NamedTuple):
+class LabelledFrame(NamedTuple):
     name: str
     image: Image
     time_s: float | None
@@ -61,9 +61,9 @@ class LabelledPhoto:
             image = image[: len(label), : label.shape[1]]
         return image, _fitting(label, self.label_path, image, str(self.image_path))
 
-    def play(self, *, between: bool = False) -> Iterator[Shot]:
+    def play(self, *, between: bool = False) -> Iterator[LabelledFrame]:
         image, label = self.read()
-        yield Shot(self.name, image, None, label)
+        yield LabelledFrame(self.name, image, None, label)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +84,7 @@ class LabelledClip:
         """The same clip, with the labels of those frames alone."""
         return replace(self, labels={number: self.labels[number] for number in numbers})
 
-    def play(self, *, between: bool = False) -> Iterator[Shot]:
+    def play(self, *, between: bool = False) -> Iterator[LabelledFrame]:
         """The labelled frames in order, and with `between` also those that lead up to them."""
         unseen = set(self.labels)
         for number, image, time_s in self._frames(range(max(unseen) + 1) if between else {*unseen}):
@@ -92,7 +92,7 @@ class LabelledClip:
             if path := self.labels.get(number):
                 label = _fitting(self.legend.read(path), path, image, f"frame {name}")
                 unseen.remove(number)
-            yield Shot(name, image, time_s, label)
+            yield LabelledFrame(name, image, time_s, label)
         if unseen:
             raise InputError(
                 f"{self.labels[min(unseen)]} lies beyond the end of {self.frames}, or in a damaged "

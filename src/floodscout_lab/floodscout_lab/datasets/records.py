@@ -10,7 +10,7 @@ RECORD = "label.json"
 FORMAT, FORMAT_VERSION = "floodscout-labels", 1
 
 
-class Record:
+class LabelRecord:
     """Refuses a folder that holds anything else. `sources` is what JSON can hold."""
 
     def __init__(self, folder: Path, **sources: object) -> None:

@@ -23,7 +23,7 @@ from floodscout_lab.datasets.folders import VIDEO_SUFFIXES
 from floodscout_lab.datasets.labelled import read_splits, write_splits
 from floodscout_lab.datasets.legends import ANY_WATER, WaterLegend
 from floodscout_lab.datasets.points import Point
-from floodscout_lab.datasets.records import RECORD, Record
+from floodscout_lab.datasets.records import RECORD, LabelRecord
 from floodscout_lab.labelling.sam import Sam
 from floodscout_lab.labelling.settings import LabelSettings
 from ttr_segmentation.overlay import WATER_RGB, tint
@@ -95,13 +95,13 @@ def _plan(path: Path, points: Sequence[Point], out: Path, every: int, problems: 
     return _Clip(path, out / path.stem, keyframes, sorted({*range(0, count, every), *keyframes}))
 
 
-def _record(clip: _Clip, settings: LabelSettings) -> Record:
+def _record(clip: _Clip, settings: LabelSettings) -> LabelRecord:
     digest = hashlib.sha256()
     with clip.video.open("rb") as file:
         while block := file.read(2**20):
             digest.update(block)
     points = (point for each in clip.keyframes.values() for point in each)
-    return Record(
+    return LabelRecord(
         clip.folder,
         labels="model-labelled, by SAM 2",
         video=digest.hexdigest(),
@@ -125,7 +125,7 @@ def _splits(out: Path, clips: Sequence[_Clip], split: str) -> dict[str, str]:
     return splits
 
 
-def _begin(clip: _Clip, record: Record) -> None:
+def _begin(clip: _Clip, record: LabelRecord) -> None:
     record.write()
     (clip.folder / "masks").mkdir(exist_ok=True)
     if not (copy := clip.folder / f"video{clip.video.suffix.lower()}").exists():

@@ -1,1 +1,1 @@
-"""The first paper's networks, side by side."""
+"""The Temporal Token Reuse paper's networks, side by side."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from floodscout_core.errors import InputError
 from floodscout_lab.datasets.labelled import Dataset
 from floodscout_lab.scoring.evaluation import score_decoders
-from floodscout_lab.scoring.judge import CALLED_DRY, SHARE_UNKNOWN, WATER_IOU
+from floodscout_lab.scoring.evaluator import CALLED_DRY, SHARE_UNKNOWN, WATER_IOU
 from floodscout_lab.scoring.scoreboard import Row
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.doubt import MultiDecoder

@@ -10,7 +10,7 @@ from floodscout_core.errors import InputError
 from floodscout_core.images.sheet import Sheet
 from floodscout_core.masks.classes import FLOODNET, ClassTable
 from floodscout_lab.datasets.labelled import Dataset, Labelled, thinned
-from floodscout_lab.scoring.judge import Judge, Tally
+from floodscout_lab.scoring.evaluator import Evaluator, Tally
 from floodscout_lab.scoring.scoreboard import Row, ScoredSet, score_rows
 from floodscout_lab.scoring.scores import Scorer
 from ttr_segmentation.doubt import MultiDecoder
@@ -50,10 +50,10 @@ def evaluate(
     A dataset with more than `max_photos` labelled pictures is thinned evenly.
     """
     sets = []
-    for dataset, judge, items in _judged(segmenter, datasets, split):
+    for dataset, evaluator, items in _with_evaluators(segmenter, datasets, split):
         kept = thinned(items, max_photos) if max_photos else items
-        tallies = [_tally(segmenter, judge, item, sheet) for item in tqdm(kept, dataset.name)]
-        sets.append(_scored(dataset, judge, tallies))
+        tallies = [_tally(segmenter, evaluator, item, sheet) for item in tqdm(kept, dataset.name)]
+        sets.append(_scored(dataset, evaluator, tallies))
     return score_rows(sets, split)
 
 
@@ -78,15 +78,15 @@ def score_decoders(
 ) -> list[list[Row]]:
     """The rows of `evaluate` for each of the masks that `decoder` gives, without intervals."""
     sets: list[list[ScoredSet]] = [[] for _ in range(len(decoder))]
-    for dataset, judge, items in _judged(segmenter, datasets, split):
-        tallies = [[Tally(item, judge) for item in items] for _ in sets]
+    for dataset, evaluator, items in _with_evaluators(segmenter, datasets, split):
+        tallies = [[Tally(item, evaluator) for item in items] for _ in sets]
         for index, item in enumerate(tqdm(items, dataset.name)):
             for shot in item.play():
                 assert shot.label is not None
                 for own, mask in zip(tallies, decoder.masks(shot.image), strict=True):
                     own[index].add(shot.label, mask)
         for scored, own in zip(sets, tallies, strict=True):
-            scored.append(_scored(dataset, judge, own))
+            scored.append(_scored(dataset, evaluator, own))
     return [score_rows(scored, split, intervals=False) for scored in sets]
 
 
@@ -97,33 +97,39 @@ def quick_score(segmenter: Segmenter, datasets: Sequence[Dataset]) -> float:
     """
     values = []
     whole = [dataset for dataset in datasets if not dataset.place]
-    for dataset, judge, items in _judged(segmenter, whole, "val"):
-        tallies = [_tally(segmenter, judge, item, None) for item in thinned(items, _QUICK_PHOTOS)]
-        if not _scored(dataset, judge, tallies).is_dry:
-            first, *_ = judge.scores.values()
+    for dataset, evaluator, items in _with_evaluators(segmenter, whole, "val"):
+        tallies = [
+            _tally(segmenter, evaluator, item, None) for item in thinned(items, _QUICK_PHOTOS)
+        ]
+        if not _scored(dataset, evaluator, tallies).is_dry:
+            first, *_ = evaluator.scores.values()
             values.append(first(np.sum([tally.total for tally in tallies], 0)))
     return float(np.mean(values)) if values else math.nan
 
 
-def _judged(
+def _with_evaluators(
     segmenter: Segmenter, datasets: Sequence[Dataset], split: str
-) -> list[tuple[Dataset, Judge, Sequence[Labelled]]]:
+) -> list[tuple[Dataset, Evaluator, Sequence[Labelled]]]:
     """Whatever cannot be scored is refused before any picture is."""
     chosen = items_to_score(datasets, split)
-    return [(dataset, Judge(dataset, segmenter.classes), items) for dataset, items in chosen]
+    return [(dataset, Evaluator(dataset, segmenter.classes), items) for dataset, items in chosen]
 
 
-def _scored(dataset: Dataset, judge: Judge, tallies: list[Tally]) -> ScoredSet:
-    return ScoredSet(name=dataset.name, judge=judge, tallies=tallies, is_place=bool(dataset.place))
+def _scored(dataset: Dataset, evaluator: Evaluator, tallies: list[Tally]) -> ScoredSet:
+    return ScoredSet(
+        name=dataset.name, evaluator=evaluator, tallies=tallies, is_place=bool(dataset.place)
+    )
 
 
-def _tally(segmenter: Segmenter, judge: Judge, item: Labelled, sheet: Sheet | None) -> Tally:
+def _tally(
+    segmenter: Segmenter, evaluator: Evaluator, item: Labelled, sheet: Sheet | None
+) -> Tally:
     segmenter.reset()
-    tally = Tally(item, judge)
+    tally = Tally(item, evaluator)
     for name, image, time_s, label in item.play(between=segmenter.settings.reuse != "off"):
         mask = segmenter.segment(image, time_s).mask
         if label is not None:
             tally.add(label, mask)
             if sheet is not None:
-                judge.show(sheet, name, image, label, mask)
+                evaluator.show(sheet, name, image, label, mask)
     return tally

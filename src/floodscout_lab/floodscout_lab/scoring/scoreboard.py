@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodscout_lab.datasets.collection import NADIR, ROADS
-from floodscout_lab.scoring.judge import (
+from floodscout_lab.scoring.evaluator import (
     CALLED_DRY,
     ERROR_WHERE_KNOWN,
     FALSE_WATER,
     MUCH_FALSE_WATER,
     SHARE_UNKNOWN,
     WATER_IOU,
-    Judge,
+    Evaluator,
     Tally,
 )
 from floodscout_lab.scoring.scores import Confusion, interval, middle_95, resampled, rounded
@@ -38,7 +38,7 @@ class ScoredSet:
     """The photos and clips of a dataset or a place, once they have been counted."""
 
     name: str
-    judge: Judge
+    evaluator: Evaluator
     tallies: Sequence[Tally]
     is_place: bool
 
@@ -55,8 +55,8 @@ class ScoredSet:
     @property
     def is_dry(self) -> bool:
         """Its labels could show water, and show none."""
-        has_water = self.judge.scorer.has_water(np.sum(self.confusions, 0))
-        return self.judge.scores_water and not has_water
+        has_water = self.evaluator.scorer.has_water(np.sum(self.confusions, 0))
+        return self.evaluator.scores_water and not has_water
 
 
 def score_rows(datasets: Sequence[ScoredSet], split: str, *, intervals: bool = True) -> list[Row]:
@@ -96,10 +96,10 @@ def _with_parts(dataset: ScoredSet) -> Iterator[ScoredSet]:
 
 def _scores(scored: ScoredSet, *, intervals: bool) -> dict[str, Figures]:
     """Places, and the frames in which only the road is labelled, have water scores alone."""
-    scores, confusions, is_dry = scored.judge.scores, scored.confusions, scored.is_dry
+    scores, confusions, is_dry = scored.evaluator.scores, scored.confusions, scored.is_dry
     if is_dry and (scored.is_place or scored.name == ROADS):
         scores = {name: scores[name] for name in _DRY_SCORES}
-    elif scored.is_place and scored.judge.scores_water:
+    elif scored.is_place and scored.evaluator.scores_water:
         scores = {name: scores[name] for name in _WATER_SCORES}
     total, figures = np.sum(confusions, 0), {}
     for name, score in scores.items():
@@ -117,12 +117,12 @@ def _dry_place_scores(places: Sequence[ScoredSet], *, intervals: bool) -> dict[s
     """Each place weighs the same. The intervals resample the places, and the photos of each."""
     figures = {}
     for name in _DRY_SCORES:
-        values = [each.judge.scores[name](np.sum(each.confusions, 0)) for each in places]
+        values = [each.evaluator.scores[name](np.sum(each.confusions, 0)) for each in places]
         ends = _NO_INTERVAL
         if intervals:
             rng = np.random.default_rng(0)
             draws = [
-                [each.judge.scores[name](total) for total in resampled(each.confusions, rng)]
+                [each.evaluator.scores[name](total) for total in resampled(each.confusions, rng)]
                 for each in places
             ]
             ends = middle_95(_mean_of_known(_redrawn(np.array(draws), rng)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from floodscout.tables import markdown_table
-from floodscout_lab.scoring.judge import (
+from floodscout_lab.scoring.evaluator import (
     CALLED_DRY,
     ERROR_WHERE_KNOWN,
     FALSE_WATER,

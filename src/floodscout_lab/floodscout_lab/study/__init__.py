@@ -1,1 +1,1 @@
-"""The second paper's evaluation."""
+"""The semantic extraction paper's evaluation."""

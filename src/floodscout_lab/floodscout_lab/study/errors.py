@@ -38,13 +38,13 @@ def question_rows(
         for scene in scenes:
             # At the photo's size, as the segmenter gives it to a filter.
             mask = enlarge(scene.picture("predicted"), scene.size)
-            arrival, asked = (
+            delivery, asked = (
                 feed.send(replace(scene, predicted=mask)),
                 questions.get(scene.name, []),
             )
-            sizes.append(arrival.size_bytes)
+            sizes.append(delivery.size_bytes)
             for name, reader in feed.readers.items():
-                tallies[name].append(tally_answers(asked, partial(reply, arrival, reader)))
+                tallies[name].append(tally_answers(asked, partial(reply, delivery, reader)))
         head = {"input": feed.name, "bytes": round(np.mean(sizes))}
         if not feed.readers:
             yield head | {"answerer": None}
@@ -95,12 +95,14 @@ def question_scores(photos: list[Counts]) -> Row:
 
 def damage_rows(feeds: list[Feed], graded: list[Graded]) -> Iterator[Row]:
     for feed in tqdm(feeds, "damage", unit="input", leave=False):
-        arrivals = [feed.send(each.scene) for each in graded]
-        head = {"input": feed.name, "bytes": round(np.mean([a.size_bytes for a in arrivals]))}
+        deliveries = [feed.send(each.scene) for each in graded]
+        head = {"input": feed.name, "bytes": round(np.mean([a.size_bytes for a in deliveries]))}
         if not feed.readers:
             yield head | {"classifier": None}
         for name, reader in feed.readers.items():
-            given = [reply(arrival, reader, Question(QuestionKind.DAMAGE)) for arrival in arrivals]
+            given = [
+                reply(delivery, reader, Question(QuestionKind.DAMAGE)) for delivery in deliveries
+            ]
             yield head | {"classifier": name} | _damage_scores(graded, given)
 
 

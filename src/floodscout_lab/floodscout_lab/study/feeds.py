@@ -21,7 +21,7 @@ _JPEG_QUALITY = 75
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Delivery:
     seen: TaskMask | Image
     size_bytes: int
 
@@ -35,14 +35,14 @@ class Feed:
     """An input, and who reads it."""
 
     name: str
-    send: Callable[[Scene], Arrival]
+    send: Callable[[Scene], Delivery]
     readers: dict[str, Reader]
 
 
-def reply(arrival: Arrival, reader: Reader, question: Question) -> str | None:
+def reply(delivery: Delivery, reader: Reader, question: Question) -> str | None:
     """None for a refusal."""
     try:
-        return reader(arrival.seen, question)
+        return reader(delivery.seen, question)
     except CannotAnswerError:
         return None
 
@@ -53,18 +53,18 @@ def _bare_network(task: LearnedTask, seen: TaskMask | Image, question: Question)
     return question.reply(task.answer(picture, question, is_filtered=True))
 
 
-def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Arrival:
+def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Delivery:
     photo = network_input(scene.picture("photo"), classes, max_side)
     quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
     code = cv2.imencode(".jpg", np.ascontiguousarray(photo[..., ::-1]), quality)[1]
-    return Arrival(cv2.imdecode(code, cv2.IMREAD_COLOR)[..., ::-1], len(code))
+    return Delivery(cv2.imdecode(code, cv2.IMREAD_COLOR)[..., ::-1], len(code))
 
 
-def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scene) -> Arrival:
+def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scene) -> Delivery:
     mask: Mask = scene.picture(source)
     made = task.apply(mask, classes) if task else TaskMask(mask=mask, classes=classes)
     packets = exact_packets(made.mask)
-    return Arrival(replace(made, mask=decoded(packets)), sum(map(len, packets)))
+    return Delivery(replace(made, mask=decoded(packets)), sum(map(len, packets)))
 
 
 def plain_feeds(

@@ -7,19 +7,19 @@ from floodscout.tables import png
 from floodscout_core.images.frame import Image
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_lab.study.errors import Row
-from floodscout_lab.study.feeds import Arrival
+from floodscout_lab.study.feeds import Delivery
 
 
-def example_sheet(columns: dict[str, list[Arrival]]) -> bytes:
+def example_sheet(columns: dict[str, list[Delivery]]) -> bytes:
     """Unknown is white."""
     rows = len(next(iter(columns.values())))
     figure = Figure(figsize=(2.2 * len(columns), 1.9 * rows + 0.4), layout="constrained")
     grid = figure.subplots(rows, len(columns), squeeze=False)
-    for cells, (title, arrivals) in zip(grid.T, columns.items(), strict=True):
+    for cells, (title, deliveries) in zip(grid.T, columns.items(), strict=True):
         cells[0].set_title(title, fontsize=8, parse_math=False)
-        for axes, arrival in zip(cells, arrivals, strict=True):
-            axes.imshow(_colours(arrival.seen), interpolation="nearest")
-            axes.set(xticks=[], yticks=[], xlabel=f"{arrival.size_bytes} bytes")
+        for axes, delivery in zip(cells, deliveries, strict=True):
+            axes.imshow(_colours(delivery.seen), interpolation="nearest")
+            axes.set(xticks=[], yticks=[], xlabel=f"{delivery.size_bytes} bytes")
     return png(figure)
 
 

@@ -19,10 +19,10 @@ from floodscout_lab.scoring.scores import Scorer, rounded
 from floodscout_lab.study import costs, errors, figures
 from floodscout_lab.study.asking import MEAN_ERROR, ask_rows
 from floodscout_lab.study.errors import Row
-from floodscout_lab.study.feeds import Arrival
+from floodscout_lab.study.feeds import Delivery
 from floodscout_lab.study.fidelity import fidelity_rows
-from floodscout_lab.study.lineup import Lineup, shipped_lineup, study_segmenter, trained_lineup
 from floodscout_lab.study.plan import StudyPlan
+from floodscout_lab.study.setups import StudySetup, shipped_setup, study_segmenter, trained_setup
 from floodscout_lab.task_training.damage_examples import grade
 from floodscout_lab.task_training.question_file import Asked, find_questions
 from floodscout_lab.task_training.scenes import Scene, read_scenes
@@ -70,13 +70,13 @@ def _paper_study(
     data: Path, plan: StudyPlan, questions: dict[str, list[Asked]]
 ) -> tuple[dict[str, list[Row]], tuple[bytes, ...]]:
     """The paper's tables, and the two pictures."""
-    lineups = [
-        shipped_lineup(plan.model),
-        *([trained_lineup(Path(plan.runs))] if plan.runs else []),
+    setups = [
+        shipped_setup(plan.model),
+        *([trained_setup(Path(plan.runs))] if plan.runs else []),
     ]
     study = _Study(data, plan.split, questions)
-    for lineup in lineups:
-        study.add(lineup)
+    for setup in setups:
+        study.add(setup)
     tables = study.tables
     tables["question_latency"] = list(costs.latency_rows(tables["questions"]))
     tables["damage_latency"] = list(costs.latency_rows(tables["damage"]))
@@ -86,7 +86,7 @@ def _paper_study(
 class _Study:
     def __init__(self, data: Path, split: str, questions: dict[str, list[Asked]]) -> None:
         self.tables: dict[str, list[Row]] = defaultdict(list)
-        self.examples: dict[str, list[Arrival]] = {}
+        self.examples: dict[str, list[Delivery]] = {}
         self._data, self._split, self._questions = data, split, questions
         names = {
             part: [photo.image_path.stem for photo in labelled_photos(data, NADIR, part)]
@@ -102,38 +102,38 @@ class _Study:
         self.tables["questions"].append({"models": ""} | errors.question_only_row(known, asked))
         self._graded_datasets: set[str] = set()
 
-    def add(self, lineup: Lineup) -> None:
+    def add(self, setup: StudySetup) -> None:
         def extend(table: str, rows: Iterable[Row], **more: str) -> None:
-            self.tables[table] += [{"models": lineup.name, **more} | row for row in rows]
+            self.tables[table] += [{"models": setup.name, **more} | row for row in rows]
 
-        dataset, segmenter = lineup.dataset, lineup.segmenter
+        dataset, segmenter = setup.dataset, setup.segmenter
         scenes = read_scenes(self._data, dataset, self._split, segmenter, keep_photos=True)
-        if lineup.filters:
-            self.tables["time"] += costs.time_rows(segmenter, lineup.filters, scenes)
-        extend("questions", errors.question_rows(lineup.feeds["vqa"], scenes, self._questions))
+        if setup.filters:
+            self.tables["time"] += costs.time_rows(segmenter, setup.filters, scenes)
+        extend("questions", errors.question_rows(setup.feeds["vqa"], scenes, self._questions))
         graded = grade(scenes, self._data, dataset, self._split)
         if dataset not in self._graded_datasets:
             self._graded_datasets.add(dataset)
             extend("damage", [errors.majority_row(graded)], models="", dataset=dataset)
-        extend("damage", errors.damage_rows(lineup.feeds["damage"], graded), dataset=dataset)
-        if lineup.filters:  # a drone gives them whole frames
+        extend("damage", errors.damage_rows(setup.feeds["damage"], graded), dataset=dataset)
+        if setup.filters:  # a drone gives them whole frames
             whole = grade(scenes, self._data, dataset, self._split, sides=(1.0,))
-            own = lineup.feeds["damage"][-1:]
+            own = setup.feeds["damage"][-1:]
             extend("damage", errors.damage_rows(own, whole), dataset=f"{dataset}, uncropped")
-        for task in lineup.learned:
+        for task in setup.learned:
             if task.predictor:
                 pictures = scenes if task.job == "vqa" else [each.scene for each in graded]
                 extend("fidelity", fidelity_rows(task, pictures, self._questions))
-        extend("sizes", costs.size_rows(segmenter.model, lineup.learned, scenes[0]))
+        extend("sizes", costs.size_rows(segmenter.model, setup.learned, scenes[0]))
         extend("iou", _iou_rows(Scorer(segmenter.classes), segmenter.classes.names, scenes))
         by_variety = sorted(scenes, key=lambda scene: -len(np.unique(scene.picture("truth"))))
         shown = by_variety[:: max(1, len(scenes) // (2 * _EXAMPLES))][:_EXAMPLES]
-        for job, feeds in lineup.feeds.items():
+        for job, feeds in setup.feeds.items():
             for feed in feeds if dataset == NADIR else []:
                 is_filter = feed.name.startswith(("learned", "filtered"))
                 is_plain = feed.name.startswith(("photo", "true", "predicted", "class filter"))
                 if is_filter or (is_plain and job == "vqa"):
-                    self.examples[f"{lineup.name}, {job}:\n{feed.name}"] = list(
+                    self.examples[f"{setup.name}, {job}:\n{feed.name}"] = list(
                         map(feed.send, shown)
                     )
 

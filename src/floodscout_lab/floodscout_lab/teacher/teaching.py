@@ -17,7 +17,7 @@ from floodscout_io.recordings.photos import read_photo
 from floodscout_lab.datasets.labelled import LabelledPhoto, write_splits
 from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER
 from floodscout_lab.datasets.points import Point, read_points
-from floodscout_lab.datasets.records import Record
+from floodscout_lab.datasets.records import LabelRecord
 from floodscout_lab.teacher.outputs import (
     WORKING_PIXELS,
     TeacherOutputs,
@@ -31,7 +31,7 @@ from floodscout_lab.teacher.teacher import (
     Teacher,
     at_cells,
 )
-from floodscout_lab.training.mix import Part, labelled_parts, taught_share
+from floodscout_lab.training.mix import MixPart, labelled_parts, taught_share
 from floodscout_lab.training.recipe import Recipe
 from floodscout_lab.training.spool import Spool
 from ttr_segmentation.networks.dinov2 import PUBLISHED, DinoNetwork
@@ -111,7 +111,7 @@ def teach(
 
 
 def _hints(
-    points: Sequence[Point], folders: dict[str, list[Path]], parts: Sequence[Part]
+    points: Sequence[Point], folders: dict[str, list[Path]], parts: Sequence[MixPart]
 ) -> dict[str, Mask]:
     """Each hinted picture's points as a label, by its digest. Unlabelled photos come first."""
     unlabelled = _by_name((name, photo) for name, photos in folders.items() for photo in photos)
@@ -155,9 +155,9 @@ def _by_name(photos: Iterable[tuple[str, Path]]) -> dict[tuple[str, str], list[P
     return found
 
 
-def _record(folder: Path, photos: list[Path], points: Sequence[Point], name: str) -> Record:
+def _record(folder: Path, photos: list[Path], points: Sequence[Point], name: str) -> LabelRecord:
     marks = ([p.file, p.x, p.y, p.is_water if p.class_id is None else p.class_id] for p in points)
-    return Record(
+    return LabelRecord(
         folder,
         labels=f"model-labelled, by {Path(name).name}",
         points=sorted(marks),
@@ -165,7 +165,7 @@ def _record(folder: Path, photos: list[Path], points: Sequence[Point], name: str
     )
 
 
-def _begin_dataset(folder: Path, record: Record, photos: list[Path]) -> None:
+def _begin_dataset(folder: Path, record: LabelRecord, photos: list[Path]) -> None:
     record.write()
     for part in ("images", "masks"):
         (folder / part).mkdir(exist_ok=True)

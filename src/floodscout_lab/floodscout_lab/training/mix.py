@@ -40,7 +40,7 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part:
+class MixPart:
     dataset: Dataset
     share: float
     """Of the crops, relative to the other parts' shares."""
@@ -61,10 +61,10 @@ class Part:
                 yield shot.image, table[shot.label]
 
 
-def labelled_parts(root: Path, name: str = "mixed") -> list[Part]:
+def labelled_parts(root: Path, name: str = "mixed") -> list[MixPart]:
     """The datasets that people labelled. `name` is as for `open_datasets`."""
     if not is_collection(root):
-        return [Part(dataset=dataset, share=1) for dataset in open_datasets(root)]
+        return [MixPart(dataset=dataset, share=1) for dataset in open_datasets(root)]
     if name != "mixed":
         return [_published(root, name, 1)]
     dry = [published(root, each) for each in (DRY, DRY_TILES) if has(root, each)]
@@ -78,7 +78,7 @@ def taught_share(root: Path, name: str = "mixed") -> float:
     return _TAUGHT_SHARE * (name == "mixed") if is_collection(root) else _OWN_TAUGHT_SHARE
 
 
-def training_parts(root: Path, name: str = "mixed") -> list[Part]:
+def training_parts(root: Path, name: str = "mixed") -> list[MixPart]:
     """The labelled parts, and after them those that `teach` wrote into the data."""
     share = taught_share(root, name)
     return labelled_parts(root, name) + _sharing(share, taught_datasets(root) if share else [])
@@ -90,13 +90,13 @@ def deal(shares: Sequence[float], first: int, count: int) -> list[int]:
     return np.searchsorted(np.cumsum(shares)[:-1], places, "right").tolist()
 
 
-def _published(root: Path, name: str, share: float) -> Part:
+def _published(root: Path, name: str, share: float) -> MixPart:
     whole, wrong = published(root, name), _MISLABELLED.get(name, set())
 
     def split(part: str) -> list[Labelled]:
         return [item for item in whole.split(part) if item.name not in wrong]
 
-    return Part(
+    return MixPart(
         dataset=replace(whole, split=split),
         share=share,
         corrections=_CORRECTIONS.get(name, {}),
@@ -104,11 +104,11 @@ def _published(root: Path, name: str, share: float) -> Part:
     )
 
 
-def _sharing(share: float, datasets: Sequence[Dataset]) -> list[Part]:
+def _sharing(share: float, datasets: Sequence[Dataset]) -> list[MixPart]:
     """By less than their sizes, since a new place teaches more than a new photo of one."""
     weights = [_count(dataset) ** (2 / 3) for dataset in datasets]
     return [
-        Part(dataset=dataset, share=share * weight / sum(weights))
+        MixPart(dataset=dataset, share=share * weight / sum(weights))
         for dataset, weight in zip(datasets, weights, strict=True)
     ]
 

@@ -17,7 +17,7 @@ from floodscout_lab.datasets.legends import ANY_WATER, relabelling
 from floodscout_lab.teacher.outputs import TeacherOutputs
 from floodscout_lab.training.cameras import vary_camera
 from floodscout_lab.training.crops import Canvas, Crop, Source
-from floodscout_lab.training.mix import Part, deal
+from floodscout_lab.training.mix import MixPart, deal
 from floodscout_lab.training.recipe import Recipe
 from floodscout_lab.training.scenery import paste_between, vary_ground
 from floodscout_lab.training.spool import Spool
@@ -44,7 +44,7 @@ class Pool:
 
     def __init__(
         self,
-        part: Part,
+        part: MixPart,
         classes: ClassTable,
         recipe: Recipe,
         *,

@@ -21,12 +21,12 @@ from floodscout_lab.training.curves import Curves
 from floodscout_lab.training.depthwise import quicken_depthwise
 from floodscout_lab.training.loss import feature_loss, segmentation_loss, shift_loss
 from floodscout_lab.training.mix import training_parts
+from floodscout_lab.training.processes import ProcessGroup
 from floodscout_lab.training.recipe import Recipe
 from floodscout_lab.training.resumable import ResumableTraining, schedule
 from floodscout_lab.training.sampler import Pool, Sampler
 from floodscout_lab.training.spool import Spool
 from floodscout_lab.training.student import FeatureHead, Student
-from floodscout_lab.training.team import Team
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.networks.network import ARCHITECTURES, OUTPUT_STRIDE, Model, Network
 from ttr_segmentation.segmenter import Segmenter
@@ -48,8 +48,8 @@ class Trainer(ResumableTraining):
         total_steps = recipe.steps + recipe.settling_steps
         super().__init__(out / "model.safetensors", recipe, total_steps=total_steps)
         self.recipe, self.datasets = recipe, open_datasets(data, recipe.dataset)
-        self._team = team = Team()
-        self.is_leader = team.rank == 0
+        self._processes = processes = ProcessGroup()
+        self.is_leader = processes.rank == 0
         torch.manual_seed(recipe.seed)
         classes = max((each.classes for each in self.datasets), key=len)
         start = load_model(recipe.start_from) if recipe.start_from else None
@@ -57,9 +57,9 @@ class Trainer(ResumableTraining):
         network = model.network
         if isinstance(network, Network):
             convert(network)  # refuses now, and not after hours, an encoder that could not be run
-        network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(processes.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.model = dataclasses.replace(model, network=copy.deepcopy(network).eval())
-        if team.device.type == "cpu":
+        if processes.device.type == "cpu":
             quicken_depthwise(network)
         self.modules = {"network": network, "average": self.model.network}
         teacher, head = TeacherOutputs(data / TAUGHT), None
@@ -69,7 +69,7 @@ class Trainer(ResumableTraining):
                     f"feature_weight needs a pyramid, and a teacher's outputs in {data / TAUGHT}: "
                     "run teach first, or leave it at 0"
                 )
-            head = self.modules["feature_head"] = FeatureHead(network).to(team.device)
+            head = self.modules["feature_head"] = FeatureHead(network).to(processes.device)
         student = Student(network, head, frozen_stem=recipe.frozen_stem)
         has_new_head = start is not None and start.classes != model.classes
         self.optimizer, self._rate_shares = _optimizer(student, has_new_head=has_new_head)
@@ -80,9 +80,9 @@ class Trainer(ResumableTraining):
             if dataset.place is None or dataset.split("val"):
                 dataset.check("val")
         self.resume()
-        if not team.agrees_on(self.step):
+        if not processes.agrees_on(self.step):
             raise InputError(f"the machines differ in {out}: copy the first one's to the others")
-        self._network, self.curves = team.sharing(student), Curves(out, self.step)
+        self._network, self.curves = processes.sharing(student), Curves(out, self.step)
         if not self.step:
             self._note()
 
@@ -146,11 +146,11 @@ class Trainer(ResumableTraining):
         return loss
 
     def _loss(self, *, settling: bool) -> Tensor:
-        recipe, team = self.recipe, self._team
+        recipe, processes = self.recipe, self._processes
         side = (settling and recipe.settling_crop_px) or recipe.crop_px
         size = max(2, round(recipe.batch_size * (recipe.crop_px / side) ** 2))
-        rng = np.random.default_rng([recipe.seed, self.step, team.rank])
-        first = (self.step * team.size + team.rank) * size
+        rng = np.random.default_rng([recipe.seed, self.step, processes.rank])
+        first = (self.step * processes.size + processes.rank) * size
         images, labels, features = self._sampler.batch(
             rng, first, size, side, favour_water=settling
         )
@@ -161,18 +161,18 @@ class Trainer(ResumableTraining):
                 np.concatenate([each, _shifted(each[twins], down, along)])
                 for each in (images, labels)
             )
-        inputs = torch.from_numpy(normalise(images)).permute(0, 3, 1, 2).to(team.device)
+        inputs = torch.from_numpy(normalise(images)).permute(0, 3, 1, 2).to(processes.device)
         centres = slice(OUTPUT_STRIDE // 2, None, OUTPUT_STRIDE)
-        targets = torch.from_numpy(labels[:, centres, centres]).to(team.device)
+        targets = torch.from_numpy(labels[:, centres, centres]).to(processes.device)
         torch.manual_seed(int(rng.integers(2**31)))
-        with torch.autocast(team.device.type, torch.bfloat16, enabled=recipe.mixed_precision):
+        with torch.autocast(processes.device.type, torch.bfloat16, enabled=recipe.mixed_precision):
             logits, own_features = self._network(inputs)
         weight = 1.5 if settling else 1.0
         loss = segmentation_loss(logits, targets, self.model.classes, water_weight=weight)
         if recipe.shifted_crops:
             loss += _SHIFT_WEIGHT * shift_loss(logits[twins], logits[size:], (down, along))
         if own_features is not None:
-            teachers = torch.from_numpy(features).permute(0, 3, 1, 2).to(team.device)
+            teachers = torch.from_numpy(features).permute(0, 3, 1, 2).to(processes.device)
             loss += recipe.feature_weight * feature_loss(own_features[:size], teachers)
         return loss
 
@@ -192,7 +192,10 @@ class Trainer(ResumableTraining):
         return Segmenter(SegmenterSettings(reuse="off"), model=self.model, needs_water=False)
 
     def export(self, facts: dict[str, object]) -> None:
-        facts |= {"processes": self._team.size, "start_from": Path(self.recipe.start_from).name}
+        facts |= {
+            "processes": self._processes.size,
+            "start_from": Path(self.recipe.start_from).name,
+        }
         save_model(dataclasses.replace(self.model, training=facts), self.weights_path)
         self.curves.write("water IoU" if self.model.classes.water_ids else "mIoU")
 

@@ -1,1 +1,1 @@
-"""The second paper's networks, and small ones in their place. These need torch."""
+"""The semantic extraction paper's networks, and small ones in their place. These need torch."""

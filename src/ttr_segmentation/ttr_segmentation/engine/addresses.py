@@ -25,7 +25,7 @@ def grid_shape(size: tuple[int, int], tile_px: int) -> tuple[int, int]:
     return -(-size[1] // tile_px), -(-size[0] // tile_px)
 
 
-class Level:
+class FeatureLevel:
     """The addresses of one stride, and its cells in the pass at hand."""
 
     def __init__(self, height: int, width: int, *, margin: int) -> None:
@@ -57,12 +57,12 @@ class AddressBook:
         self._listed.discard(GLOBAL)
         margin = 2 * max(abs(offset) for step in program.steps for offset in step.window.offsets)
         self.levels = {
-            stride: Level(size[1] // stride, size[0] // stride, margin=margin)
+            stride: FeatureLevel(size[1] // stride, size[0] // stride, margin=margin)
             for stride in sorted(self._listed | {1})
         }
-        self.levels[GLOBAL] = Level(1, 1, margin=0)
+        self.levels[GLOBAL] = FeatureLevel(1, 1, margin=0)
         self.levels[GLOBAL].count = self.levels[GLOBAL].cells[0, SPACING] = 1
-        self.tiles = Level(*self.grid, margin=0)
+        self.tiles = FeatureLevel(*self.grid, margin=0)
         """The pass's tiles, listed as cells are."""
         self._halvable = np.zeros(self.grid, bool)
         if not tile_px % (2 * max(self.levels)):

@@ -15,7 +15,7 @@ from ttr_segmentation.engine.program import (
     GLOBAL,
     POINT,
     Activation,
-    Kind,
+    OpKind,
     Program,
     Step,
     Value,
@@ -142,16 +142,16 @@ class _Builder:
             raise UnsupportedLayerError(self._name, self._kind, reason)
 
     def _emit(
-        self, kind: Kind, x: Value, weight: Tensor | None = None, window: Window = POINT
+        self, kind: OpKind, x: Value, weight: Tensor | None = None, window: Window = POINT
     ) -> Step:
         if weight is None:
             weight = torch.ones(x.channels, 1, window.side, window.side)
-        stride = GLOBAL if kind == Kind.MEAN else x.stride * window.stride // window.upsampling
+        stride = GLOBAL if kind == OpKind.MEAN else x.stride * window.stride // window.upsampling
         output = Value(name=self._name, stride=stride, channels=len(weight))
         bias = torch.zeros(len(weight))
         step = Step(kind=kind, source=x, output=output, weight=weight, bias=bias, window=window)
         self.steps.append(step)
-        if kind in (Kind.CONVOLUTION, Kind.CHANNELWISE):
+        if kind in (OpKind.CONVOLUTION, OpKind.CHANNELWISE):
             self._open[output] = step
         return step
 
@@ -160,7 +160,7 @@ class _Builder:
 
     def _bare_step(self, x: Value) -> Step:
         """One that gives `x`, and can take on a norm or a sum."""
-        return self._open[x] if self._is_bare(x) else self._emit(Kind.CHANNELWISE, x)
+        return self._open[x] if self._is_bare(x) else self._emit(OpKind.CHANNELWISE, x)
 
     def _add_module(self, module: Any, x: Value) -> Value:
         kind = type(module)
@@ -179,7 +179,7 @@ class _Builder:
             factor = self._square(module.scale_factor or 0)
             divides = factor >= 1 and x.stride and not factor % 1 and not x.stride % factor
             self._require(divides, "its factor splits a pixel")
-            return self._emit(Kind.CHANNELWISE, x, window=Window(upsampling=int(factor))).output
+            return self._emit(OpKind.CHANNELWISE, x, window=Window(upsampling=int(factor))).output
         self._require(kind in _IDENTITIES)
         return x
 
@@ -193,9 +193,9 @@ class _Builder:
             self._require(len({part.stride for part in inputs}) == 1, "it joins unlike maps")
             widths = [part.channels for part in inputs]
             places = torch.eye(sum(widths))[..., None, None].split(widths, 1)
-            joined = self._emit(Kind.CONVOLUTION, inputs[0], places[0]).output
+            joined = self._emit(OpKind.CONVOLUTION, inputs[0], places[0]).output
             for part, place in zip(inputs[1:], places[1:], strict=True):
-                placed = self._emit(Kind.CONVOLUTION, part, place).output
+                placed = self._emit(OpKind.CONVOLUTION, part, place).output
                 joined = self._add_arithmetic(placed, joined, multiplies=False)
             return joined
         if target in ("mean", torch.mean) and kwargs.get("keepdim"):
@@ -206,7 +206,7 @@ class _Builder:
         return inputs[0]
 
     def _add_mean(self, x: Value) -> Value:
-        return self._emit(Kind.MEAN, x).output if x.stride else x
+        return self._emit(OpKind.MEAN, x).output if x.stride else x
 
     def _add_arithmetic(self, *operands: Value, multiplies: bool) -> Value:
         self._require(
@@ -214,7 +214,7 @@ class _Builder:
         )
         spread = torch.ones(max(x.channels for x in operands), 1, 1, 1)
         widened = [
-            x if x.channels == len(spread) else self._emit(Kind.CONVOLUTION, x, spread).output
+            x if x.channels == len(spread) else self._emit(OpKind.CONVOLUTION, x, spread).output
             for x in operands
         ]
         x, other = sorted(widened, key=lambda x: (x.stride == GLOBAL, not self._is_bare(x)))
@@ -243,7 +243,7 @@ class _Builder:
         self._require(conv.padding_mode == "zeros", "it does not pad with zeros")
         self._require(not isinstance(conv.padding, str), "its padding is not a number")
         is_depthwise = conv.groups == conv.in_channels == conv.out_channels
-        kind = Kind.CHANNELWISE if is_depthwise else Kind.CONVOLUTION
+        kind = OpKind.CHANNELWISE if is_depthwise else OpKind.CONVOLUTION
         step = self._emit(kind, x, _plain(conv.weight), self._window(conv, x))
         if conv.bias is not None:
             step.bias = _plain(conv.bias)
@@ -253,10 +253,10 @@ class _Builder:
         window = self._window(pool, x)
         self._require(not pool.ceil_mode or window.side == window.stride, "it rounds its size up")
         if isinstance(pool, nn.MaxPool2d):
-            return self._emit(Kind.MAXIMUM, x, window=window).output
+            return self._emit(OpKind.MAXIMUM, x, window=window).output
         plain = (pool.count_include_pad or not window.padding) and not pool.divisor_override
         self._require(plain, "its divisor is not its window's area")
-        step = self._emit(Kind.CHANNELWISE, x, window=window)
+        step = self._emit(OpKind.CHANNELWISE, x, window=window)
         step.weight /= window.side**2
         return step.output
 
@@ -272,7 +272,7 @@ class _Builder:
         return self._add_module(norm.act, step.output)
 
     def _add_activation(self, activation: Activation, x: Value) -> Value:
-        step = self._open.get(x) or self._emit(Kind.CHANNELWISE, x)
+        step = self._open.get(x) or self._emit(OpKind.CHANNELWISE, x)
         step.activation = activation
         return self._open.pop(step.output).output
 

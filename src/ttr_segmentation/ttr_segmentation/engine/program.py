@@ -21,7 +21,7 @@ class Value:
     channels: int
 
 
-class Kind(enum.IntEnum):
+class OpKind(enum.IntEnum):
     CONVOLUTION = 0
     CHANNELWISE = 1
     """A depthwise convolution. So are average pooling, upsampling and what acts on one cell."""
@@ -61,7 +61,7 @@ class Activation:
 class Step:
     """output = activation((weight over the source's window + bias) plus or times `other`)."""
 
-    kind: Kind
+    kind: OpKind
     source: Value
     output: Value
     weight: Tensor

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from floodscout_core.images.frame import Image
 from ttr_segmentation.engine.addresses import PADDING, ROW, SPACING, TILE, AddressBook, X, Y
-from ttr_segmentation.engine.program import POINT, Kind, Program, Step, Value, Window
+from ttr_segmentation.engine.program import POINT, OpKind, Program, Step, Value, Window
 from ttr_segmentation.working_image import IMAGENET_MEAN, IMAGENET_STD
 
 
@@ -39,7 +39,7 @@ class TensorExecutor:
         self._sums = {
             step: self._mean.new_zeros(math.prod(book.grid), step.source.channels)
             for step in program.steps
-            if step.kind == Kind.MEAN
+            if step.kind == OpKind.MEAN
         }
 
     @property
@@ -61,7 +61,7 @@ class TensorExecutor:
             keep(program.source, ((pixels - self._mean) / self._std).to(program.dtype))
             for step, spent in zip(program.steps, self._spent, strict=True):
                 x = values[step.source]
-                if step.kind == Kind.MEAN:
+                if step.kind == OpKind.MEAN:
                     y = self._pool(step, x)
                 elif step.window == POINT:
                     y = self._weigh(step, x[:, None])
@@ -99,7 +99,7 @@ class TensorExecutor:
         if window.upsampling > 1:
             x = functional.interpolate(x, scale_factor=window.upsampling)
         geometry = window.stride, window.padding, window.dilation
-        if step.kind == Kind.MAXIMUM:
+        if step.kind == OpKind.MAXIMUM:
             y = functional.max_pool2d(x, window.side, *geometry)
         else:
             y = functional.conv2d(x, weight, bias, *geometry, x.shape[1] // weight.shape[1])
@@ -114,16 +114,16 @@ class TensorExecutor:
             y, x = (centres[..., None] + cells[:, SPACING, None, None] * taps).unbind(1)
             self._windows[key] = self._maps[stride][y[:, :, None], x[:, None]].flatten(1)
         x = self._tables[step.source][self._windows[key]]
-        if step.kind == Kind.MAXIMUM:
+        if step.kind == OpKind.MAXIMUM:
             x.masked_fill_((self._windows[key] == PADDING)[..., None], -torch.inf)
         return self._weigh(step, x)
 
     def _weigh(self, step: Step, x: Tensor) -> Tensor:
         """From windows (cells, taps, channels). Unlike a convolution, it plans for no shape."""
         weight, bias = self._weights[step]
-        if step.kind == Kind.MAXIMUM:
+        if step.kind == OpKind.MAXIMUM:
             return x.amax(1)
-        if step.kind == Kind.CHANNELWISE:
+        if step.kind == OpKind.CHANNELWISE:
             return (x * weight.flatten(1).T).sum(1) + bias
         by_tap = weight.permute(0, 2, 3, 1).flatten(1)
         if (groups := x.shape[2] // weight.shape[1]) == 1:

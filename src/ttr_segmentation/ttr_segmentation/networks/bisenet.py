@@ -1,4 +1,4 @@
-"""BiSeNetV2 (Yu et al., 2021), a dense baseline of the first paper. It has no booster heads."""
+"""BiSeNetV2 (Yu et al., 2021) without booster heads: a Temporal Token Reuse paper baseline."""
 
 import torch
 from torch import Tensor, nn

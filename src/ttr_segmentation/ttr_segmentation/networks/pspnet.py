@@ -1,4 +1,4 @@
-"""PSPNet, the second paper's segmenter (its Equations 1 to 6)."""
+"""PSPNet, the semantic extraction paper's segmenter (its Equations 1 to 6)."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""SegFormer-B0 (Xie et al., 2021), a dense baseline of the first paper."""
+"""SegFormer-B0 (Xie et al., 2021), a dense baseline of the Temporal Token Reuse paper."""
 
 from torch import Tensor, nn
 

@@ -15,7 +15,7 @@ from ttr_segmentation.engine.addresses import Grid
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.reuse.canvas import Canvas
 from ttr_segmentation.reuse.schedule import Schedule, pace_of
-from ttr_segmentation.reuse.strategy import NoReuse, Observation, TilePass, Tiling
+from ttr_segmentation.reuse.strategy import NoReuse, TilePass, Tiling, WorkingFrame
 from ttr_segmentation.settings import SegmenterSettings
 
 _SCROLL_PX = 6.0
@@ -35,7 +35,7 @@ class AutoReuse:
     def reset(self) -> None:
         self._is_held, self._losses = False, 0
 
-    def segment(self, frame: Observation, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
+    def segment(self, frame: WorkingFrame, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
         assert frame.view
         canvas, thumbnail = self._canvas, frame.view.thumbnail
         self._losses = self._losses + 1 if frame.motion is None else 0
@@ -52,7 +52,7 @@ class AutoReuse:
             self._unscrolled_px += step_px
             mask, is_new = canvas.mask()
             tiling = self._schedule.choose(
-                canvas.survey(thumbnail),
+                canvas.status(thumbnail),
                 is_new | self._scroll(is_new),
                 frame,
                 settings,

@@ -30,7 +30,7 @@ _RED, _FRAME, _TIME, _DOUBT, _DEPTH, _NOTES = 0, 3, 4, 5, 6, 7
 _SLACK = 1e-6
 
 
-class Survey(NamedTuple):
+class TileStatus(NamedTuple):
     """The carried results under each tile of the picture."""
 
     similarity: Scores
@@ -72,9 +72,9 @@ class Canvas:
         _warp(self._ids, self._from_picture, mask)
         return mask, _fill_rim(mask, self._tile_px)
 
-    def survey(self, thumbnail: Image) -> Survey:
+    def status(self, thumbnail: Image) -> TileStatus:
         to_picture = inverse(self._from_picture)
-        return Survey(*_survey(self._notes, to_picture, thumbnail, self._now, self._tile_px))
+        return TileStatus(*_status(self._notes, to_picture, thumbnail, self._now, self._tile_px))
 
     def paste(self, tiles: Grid, mask: Mask, leads: Scores, thumbnail: Image) -> None:
         """Take these tiles of a picture's ids, with the `Decoder`'s leads and the pixels."""
@@ -210,7 +210,7 @@ def _paste_notes(
 
 
 @compiling.kernel
-def _survey(
+def _status(
     notes: Scores, to_picture: Homography, thumbnail: Image, now: Scores, side: int
 ) -> Scores:
     cells, blocks = BLOCK_PX // CELL_PX, side // BLOCK_PX

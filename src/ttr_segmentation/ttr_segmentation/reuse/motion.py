@@ -19,7 +19,7 @@ _RETRY_FRAMES = 16
 _STILL_SIMILARITY, _CUT_SIMILARITY, _CUT_SHARE = 0.995, 0.95, 0.5
 
 
-class View:
+class TrackingView:
     """A frame at working resolution, with the smaller copies that tracking and gating share."""
 
     def __init__(self, image: Image) -> None:
@@ -35,14 +35,14 @@ class Tracker:
     """Lucas-Kanade tracks and RANSAC against a keyframe, which drifts less than frame to frame."""
 
     def __init__(self) -> None:
-        self._previous: View | None = None
+        self._previous: TrackingView | None = None
         self._keyframe = np.empty((0, 0), np.uint8)
         self._points = np.empty((0, 2), np.float32)
         self._from_keyframe = self._velocity = np.eye(3)
         self._life = self._losses = 0
         self._is_predictable = False
 
-    def track(self, view: View) -> Homography | None:
+    def track(self, view: TrackingView) -> Homography | None:
         """From the previous frame's working pixels to this one's. None at a cut or when lost."""
         previous, self._previous = self._previous, view
         if previous is None:

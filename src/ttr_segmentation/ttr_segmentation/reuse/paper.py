@@ -6,7 +6,7 @@ from floodscout_core.images.frame import Mask
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.program import Program
 from ttr_segmentation.reuse.gate import PaperGate
-from ttr_segmentation.reuse.strategy import Observation, TilePass, Tiling
+from ttr_segmentation.reuse.strategy import TilePass, Tiling, WorkingFrame
 from ttr_segmentation.settings import SegmenterSettings
 
 
@@ -24,7 +24,7 @@ class PaperReuse:
     def reset(self) -> None:
         self._gate = PaperGate()
 
-    def segment(self, frame: Observation, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
+    def segment(self, frame: WorkingFrame, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
         self._pixels[: len(self._ids), : self._ids.shape[1]] = frame.image
         active = self._gate.active(self._patches.reshape(self._ages.size, -1), settings.tau)
         active = active.reshape(self._ages.shape)

@@ -14,9 +14,9 @@ from floodscout_core.runtime import compiling
 from ttr_segmentation.decode import Scores
 from ttr_segmentation.engine.addresses import Grid
 from ttr_segmentation.engine.program import Program
-from ttr_segmentation.reuse.canvas import Survey
+from ttr_segmentation.reuse.canvas import TileStatus
 from ttr_segmentation.reuse.events import EventWatch
-from ttr_segmentation.reuse.strategy import Observation, Tiling
+from ttr_segmentation.reuse.strategy import Tiling, WorkingFrame
 from ttr_segmentation.settings import SegmenterSettings
 
 MAX_WAIT_S = 0.11
@@ -72,9 +72,9 @@ class Schedule:
 
     def choose(
         self,
-        survey: Survey,
+        status: TileStatus,
         is_new: Grid,
-        frame: Observation,
+        frame: WorkingFrame,
         settings: SegmenterSettings,
         *,
         speed_px: float,
@@ -84,15 +84,15 @@ class Schedule:
         self._ages += 1
         self._ages_s += step_s
         self._rested_frames += 1
-        ages = np.maximum(self._ages, survey.age_frames)
-        seconds_left = settings.max_age_s - np.maximum(self._ages_s, survey.age_s)
+        ages = np.maximum(self._ages, status.age_frames)
+        seconds_left = settings.max_age_s - np.maximum(self._ages_s, status.age_s)
         frames_left = np.minimum(settings.max_age_frames - ages, seconds_left / step_s - 1e-3)
-        self._waits = (self._waits + 1) * (survey.similarity <= tau)
+        self._waits = (self._waits + 1) * (status.similarity <= tau)
         most_wait = min(settings.max_wait_frames, MAX_WAIT_S // step_s)
 
-        is_strong = survey.similarity <= 1 - _STRONG_CHANGE * (1 - tau)
+        is_strong = status.similarity <= 1 - _STRONG_CHANGE * (1 - tau)
         forced = is_new | (frames_left <= 0) | is_strong
-        if (events := self._events.surroundings(survey.similarity, tau)) is not None:
+        if (events := self._events.surroundings(status.similarity, tau)) is not None:
             forced |= events
         waited = (self._waits > most_wait) & ~forced
         if frame.affordable_share is None:
@@ -103,8 +103,8 @@ class Schedule:
         else:
             room = max(0, int(frame.affordable_share * count) - np.count_nonzero(forced))
             if np.count_nonzero(waited) > room:
-                tau = float(np.sort(survey.similarity[waited])[room])
-                waited &= survey.similarity < tau
+                tau = float(np.sort(status.similarity[waited])[room])
+                waited &= status.similarity < tau
             area = room - np.count_nonzero(waited)
 
         active = forced | waited
@@ -112,7 +112,7 @@ class Schedule:
             frames = _WINDOWS_TO_COVER * count / area * (1 + self._pace.rest_frames)
             urgency = np.maximum(1 - frames_left / min(frames, settings.max_age_frames / 3), 0)
             urgency += np.minimum(self._waits / (1 + most_wait), 1)
-            window, need = self._window(survey, ages, urgency, area=area, speed_px=speed_px)
+            window, need = self._window(status, ages, urgency, area=area, speed_px=speed_px)
             need /= math.sqrt(max(1 - settings.tau, 1e-9) / 0.01)
             stretch = self._stretch * (need / _STEADY_NEED) ** _STRETCH_GAIN
             self._stretch = min(max(stretch, _LEAST_STRETCH), _MOST_STRETCH)
@@ -129,11 +129,11 @@ class Schedule:
         return Tiling(active=active, tau=tau, oldest_frames=int(ages.max()), is_forced=is_forced)
 
     def _window(
-        self, survey: Survey, ages: Scores, urgency: Scores, *, area: float, speed_px: float
+        self, status: TileStatus, ages: Scores, urgency: Scores, *, area: float, speed_px: float
     ) -> tuple[tuple[slice, slice], float]:
         """The best one, and the need for it: 1 is enough."""
-        doubt, least_doubt = survey.doubt, self._pace.least_doubt
-        angles = np.sqrt(1 - survey.similarity)
+        doubt, least_doubt = status.doubt, self._pace.least_doubt
+        angles = np.sqrt(1 - status.similarity)
         worth = doubt + (_SHARED_DOUBT * float(doubt.mean()) + least_doubt)
         worth *= ages + _FRAMES_PER_RADIAN * angles
         at = _richest_window(worth / worth.max() + _URGENCY_WORTH * urgency, area)

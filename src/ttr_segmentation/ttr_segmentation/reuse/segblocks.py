@@ -1,7 +1,8 @@
 """SegBlocks' policy: which tiles are simple enough for half resolution.
 
-SegBlocks trains a small network for it, and the first paper does not say what it used. Here a tile
-is simple when halving it loses little: few of its pixels differ from the mean of their four.
+SegBlocks trains a small network for it, and the Temporal Token Reuse paper does not say what it
+used. Here a tile is simple when halving it loses little: few of its pixels differ from the mean of
+their four.
 """
 
 import cv2

@@ -16,7 +16,7 @@ from ttr_segmentation.engine.program import Program
 from ttr_segmentation.engine.sparse import SparseEngine, dense_engine
 from ttr_segmentation.engine.whole import WholeProgram
 from ttr_segmentation.networks.network import OUTPUT_STRIDE
-from ttr_segmentation.reuse.motion import View
+from ttr_segmentation.reuse.motion import TrackingView
 from ttr_segmentation.reuse.segblocks import simple_tiles
 from ttr_segmentation.settings import SegmenterSettings
 
@@ -36,12 +36,12 @@ class Tiling:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Observation:
+class WorkingFrame:
     """A frame at working resolution. `view` and `motion` are set when motion is tracked."""
 
     image: Image
     elapsed_s: float
-    view: View | None = None
+    view: TrackingView | None = None
     motion: Homography | None = None
     """From the previous frame's pixels to this one's. None at a cut, or when tracking is lost."""
     affordable_share: float | None = None
@@ -51,7 +51,7 @@ class Observation:
 class Strategy(Protocol):
     """Segments frames of one size."""
 
-    def segment(self, frame: Observation, settings: SegmenterSettings) -> tuple[Mask, Tiling]: ...
+    def segment(self, frame: WorkingFrame, settings: SegmenterSettings) -> tuple[Mask, Tiling]: ...
 
     def reset(self) -> None:
         """Reuse nothing from the frames so far."""
@@ -65,7 +65,7 @@ class NoReuse:
         self._dense = dense_engine(program)
         self._tiled: SparseEngine | None = None
 
-    def segment(self, frame: Observation, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
+    def segment(self, frame: WorkingFrame, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
         image, size, tile_px = frame.image, size_of(frame.image), settings.tile_side
         if settings.segblocks and isinstance(self._program, Program):
             if not self._tiled or self._tiled.size != size:

@@ -9,7 +9,7 @@ from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Mask
 
 
-def rivals() -> dict[str, Callable[[Mask], bytes]]:
+def baseline_codecs() -> dict[str, Callable[[Mask], bytes]]:
     try:
         import crackle
     except ImportError as error:

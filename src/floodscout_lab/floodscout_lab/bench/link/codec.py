@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from floodscout_core.images.frame import Mask
-from floodscout_lab.bench.link.baselines import rivals
+from floodscout_lab.bench.link.baselines import baseline_codecs
 from floodscout_link.codec.cost import decoded, exact_packets
 
 _ROUNDS = 5
@@ -16,7 +16,7 @@ _ROUNDS = 5
 
 def compare_codecs(masks: list[Mask]) -> Iterator[dict[str, Any]]:
     """The coders take turns on each mask. The first round warms them up."""
-    coders: dict[str, Callable[[Mask], Any]] = dict(rivals())
+    coders: dict[str, Callable[[Mask], Any]] = dict(baseline_codecs())
     coders |= {
         f"ours, {size}-byte packets": partial(exact_packets, packet_bytes=size)
         for size in (249, 128)

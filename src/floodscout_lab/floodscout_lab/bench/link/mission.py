@@ -30,7 +30,7 @@ _LEAST_GRID, _LEAST_RIGHT = (64, 48), 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sortie:
+class MissionSimulation:
     duration_s: float = 600.0
     outage_s: tuple[float, float] = (240.0, 300.0)
     bytes_s: int = 800
@@ -90,42 +90,47 @@ class _Ground:
         )
 
 
-def fly(masks: list[Mask], sortie: Sortie) -> dict[str, Any]:
-    count = -(-_view(sortie.duration_s)[1].stop // WIDTH)
+def fly(masks: list[Mask], simulation: MissionSimulation) -> dict[str, Any]:
+    count = -(-_view(simulation.duration_s)[1].stop // WIDTH)
     ground = _Ground(np.hstack([masks[index % len(masks)] for index in range(count)]))
-    start_s, end_s = sortie.outage_s
+    start_s, end_s = simulation.outage_s
     link = LinkSettings(
-        max_rate_bit_s=8 * sortie.bytes_s,
-        loss=sortie.loss,
+        max_rate_bit_s=8 * simulation.bytes_s,
+        loss=simulation.loss,
         outages=f"{start_s}-{end_s}",
-        seed=sortie.seed,
+        seed=simulation.seed,
     )
     ages, caught_up, metadata = [], None, StreamMetadata(classes=FLOODNET)
     with tempfile.TemporaryDirectory() as folder:
-        settings = SenderSettings(store=f"{folder}/store", cap_bytes_s=sortie.bytes_s)
-        loop = Loop(settings, link, acknowledge=sortie.acknowledge, overhead_bytes=FRAMING_BYTES)
-        for frame in range(round(sortie.duration_s / _FRAME_S)):
+        settings = SenderSettings(store=f"{folder}/store", cap_bytes_s=simulation.bytes_s)
+        loop = Loop(
+            settings, link, acknowledge=simulation.acknowledge, overhead_bytes=FRAMING_BYTES
+        )
+        for frame in range(round(simulation.duration_s / _FRAME_S)):
             time_s = frame * _FRAME_S
             loop.sender.offer(_observe(ground.world, time_s, metadata))
             for packet in loop.run(_FRAME_S):
                 ground.take(packet, loop.receiver)
             if not start_s <= time_s < end_s:
                 ages.append(loop.now_s - ground.newest_s)
-            if caught_up is None and loop.now_s >= min(end_s + _GRACE_S, sortie.duration_s) - 1e-6:
+            if (
+                caught_up is None
+                and loop.now_s >= min(end_s + _GRACE_S, simulation.duration_s) - 1e-6
+            ):
                 caught_up = ground.arrived(start_s, end_s)
         loop.sender.close()
     counts = loop.down.counts
     return {
-        "acknowledged": sortie.acknowledge,
-        "seed": sortie.seed,
+        "acknowledged": simulation.acknowledge,
+        "seed": simulation.seed,
         "lost": round(counts.lost / (counts.lost + counts.delivered), 3),
         "busiest_second_bytes": loop.busiest_second_bytes(),
-        "mean_bytes_s": round(loop.sender.sent_bytes / sortie.duration_s),
-        "returned_bytes_s": round(loop.returned_bytes / sortie.duration_s),
+        "mean_bytes_s": round(loop.sender.sent_bytes / simulation.duration_s),
+        "returned_bytes_s": round(loop.returned_bytes / simulation.duration_s),
         "under_5_s_old": round(float(np.mean(np.less(ages, _FRESH_S))), 3),
         "outage_arrived": round(caught_up or 0.0, 3),
-        "all_arrived": round(ground.arrived(0, sortie.duration_s), 3),
-        "all_exact": round(ground.arrived(0, sortie.duration_s, least_right=1), 3),
+        "all_arrived": round(ground.arrived(0, simulation.duration_s), 3),
+        "all_exact": round(ground.arrived(0, simulation.duration_s, least_right=1), 3),
         "unreceived_shown_px": ground.unreceived_px,
         "water_shown_dry_px": ground.wrong_dry_px,
     }

@@ -10,9 +10,9 @@ from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Mask
 from floodscout_io.recordings.footage import open_footage
 from floodscout_lab.bench.link import mission
-from floodscout_lab.bench.link.baselines import rivals
+from floodscout_lab.bench.link.baselines import baseline_codecs
 from floodscout_lab.bench.link.codec import compare_codecs
-from floodscout_lab.bench.link.updates import compare_upkeep, water_masks
+from floodscout_lab.bench.link.updates import compare_update_bitrates, water_masks
 from floodscout_lab.bench.plan import BenchPlan
 from floodscout_lab.datasets.collection import NADIR, labelled_photos
 from floodscout_lab.datasets.labelled import LabelledPhoto
@@ -31,7 +31,7 @@ def run_link_benchmark(
     if not (footage or masks):
         raise InputError(f"there is no input for the {plan.part}: give --data DIR")
     if plan.part != "sortie":
-        rivals()
+        baseline_codecs()
 
     report = {}
     if masks and plan.covers("codec"):
@@ -39,14 +39,14 @@ def run_link_benchmark(
     if footage:
         segmenter = Segmenter(settings, track_motion=True)
         views = ((clip.path.stem, water_masks(segmenter, clip)) for clip in tqdm(footage, "clips"))
-        report["upkeep"] = list(compare_upkeep(views))
+        report["upkeep"] = list(compare_update_bitrates(views))
     if masks and plan.covers("sortie"):
-        sorties = [
-            mission.Sortie(acknowledge=acknowledge, seed=seed)
+        simulations = [
+            mission.MissionSimulation(acknowledge=acknowledge, seed=seed)
             for acknowledge in (True, False)
             for seed in range(plan.seeds)
         ]
-        report["sortie"] = [mission.fly(masks, each) for each in tqdm(sorties, "sorties")]
+        report["sortie"] = [mission.fly(masks, each) for each in tqdm(simulations, "missions")]
     return {name: rows for name, rows in report.items() if rows}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from floodscout_core.masks.classes import UNKNOWN, WATER_OR_LAND
 from floodscout_io.recordings.footage import Footage
-from floodscout_lab.bench.link.baselines import rivals
+from floodscout_lab.bench.link.baselines import baseline_codecs
 from floodscout_lab.bench.link.loop import Loop
 from floodscout_link.codec.cost import CALENDAR_S
 from floodscout_link.protocol.metadata import StreamMetadata
@@ -40,7 +40,9 @@ def water_masks(segmenter: Segmenter, footage: Footage) -> list[Observation]:
     return views
 
 
-def compare_upkeep(clips: Iterable[tuple[str, list[Observation]]]) -> Iterator[dict[str, Any]]:
+def compare_update_bitrates(
+    clips: Iterable[tuple[str, list[Observation]]],
+) -> Iterator[dict[str, Any]]:
     """A row for each clip with water, and one for all."""
     total, scores = Counter[str](), []
     for name, views in clips:
@@ -48,7 +50,10 @@ def compare_upkeep(clips: Iterable[tuple[str, list[Observation]]]) -> Iterator[d
             continue
         counts, iou = _keep_up(views)
         counts.update(
-            {name: sum(len(code(v.mask)) for v in views) for name, code in rivals().items()}
+            {
+                name: sum(len(code(v.mask)) for v in views)
+                for name, code in baseline_codecs().items()
+            }
         )
         total.update(counts)
         scores.append(iou)
@@ -80,7 +85,7 @@ def _keep_up(views: list[Observation]) -> tuple[Counter[str], float]:
 
 
 def _row(name: str, counts: Counter[str], iou: float) -> dict[str, Any]:
-    best = min(counts[rival] for rival in rivals())
+    best = min(counts[baseline] for baseline in baseline_codecs())
     return {
         "clip": name,
         "masks": counts["masks"],

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from floodscout_core.images.frame import Image
 from floodscout_core.runtime import compiling
-from ttr_segmentation.engine.addresses import AddressBook, Level
+from ttr_segmentation.engine.addresses import AddressBook, FeatureLevel
 from ttr_segmentation.engine.native import kernel
 from ttr_segmentation.engine.native.blocks import CELLS, LANES, MOST_VECTORS
 from ttr_segmentation.engine.native.packing import packed, padded
-from ttr_segmentation.engine.program import POINT, Kind, Program, Step, Value
+from ttr_segmentation.engine.program import POINT, OpKind, Program, Step, Value
 from ttr_segmentation.working_image import normalise
 
 _MOST_THREADS = 8
@@ -129,7 +129,7 @@ class NativeExecutor:
         address = self._tables[value].ctypes.data
         return address, self._pitch(value), layout if value.stride else kernel.SINGLE
 
-    def _over(self, op: Any, cells: Level, source: Level) -> None:
+    def _over(self, op: Any, cells: FeatureLevel, source: FeatureLevel) -> None:
         op["level"], op["cells"] = self._levels.index(cells), cells.cells.ctypes.data
         op["map"], op["map_pitch"] = source.addresses.ctypes.data, source.padded.shape[1]
         op["height"], op["width"] = source.shape
@@ -147,7 +147,7 @@ class NativeExecutor:
         op["source"], op["output"] = self._operand(step.source), self._operand(step.output)
         if step.other:
             op["other"] = self._operand(step.other)
-        if step.kind == Kind.MEAN:
+        if step.kind == OpKind.MEAN:
             self._over(op, source, source)
             tiles = math.prod(self._book.grid)
             self._sums.append(

@@ -16,9 +16,9 @@ from floodscout_core.runtime import compiling
 from ttr_segmentation.engine.addresses import CELL_FIELDS, ROW, SPACING, TILE, X, Y
 from ttr_segmentation.engine.native import blocks
 from ttr_segmentation.engine.native.blocks import CELLS, LANES, MOST_VECTORS, pointer
-from ttr_segmentation.engine.program import Kind
+from ttr_segmentation.engine.program import OpKind
 
-INPUT = len(Kind)
+INPUT = len(OpKind)
 """The kind of operation that normalises the listed tiles' pixels."""
 ABSENT, IN_ORDER, BY_ROW, SINGLE, BY_WINDOW = range(5)
 """Where a cell is in an operand: nowhere, at its place in the pass's list, at its row, in the only
@@ -137,26 +137,28 @@ def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> 
         at, block = last + 1, blocks.start(panel.bias, indices, vectors)
         if layout != BY_WINDOW:
             rows = _each(_row, source, indices)
-            if kind == Kind.CONVOLUTION:
+            if kind == OpKind.CONVOLUTION:
                 block = _convolve(block, rows, weights, words, vectors, like)
-            elif kind == Kind.CHANNELWISE:
+            elif kind == OpKind.CHANNELWISE:
                 block = blocks.accumulate_channelwise(block, rows, weights, like)
                 block = blocks.interleave(block, like)
             else:
                 block = blocks.maximum(block, rows, like)
-        elif kind == Kind.CONVOLUTION and words == 2:  # the picture itself: too short to loop over
+        elif (
+            kind == OpKind.CONVOLUTION and words == 2
+        ):  # the picture itself: too short to loop over
             places = _each(_place, window, indices)
             for tap in range(tap_count):
                 rows = _each(_tap, (address, pitch, taps[tap] * spacing), places)
                 block = _convolve(block, rows, weights + tap * 2 * advance, 2, vectors, like)
-        elif kind == Kind.CONVOLUTION:
+        elif kind == OpKind.CONVOLUTION:
             places = _each(_place, window, indices)
             for tap in range(tap_count):
                 rows = _each(_tap, (address, pitch, taps[tap] * spacing), places)
                 block = _convolve(
                     block, rows, weights + tap * words * advance, words, vectors, like
                 )
-        elif kind == Kind.CHANNELWISE:
+        elif kind == OpKind.CHANNELWISE:
             places = _each(_place, window, indices)
             for tap in range(tap_count):
                 rows = _each(_tap, (address, pitch, taps[tap] * spacing), places)
@@ -235,7 +237,7 @@ def _mean_of_four(image: Any, at: int, below: int) -> Any:
 
 @_inlined
 def _sized(op: Any, panel: Any, first: int, stop: int, vectors: Any, like: Any) -> None:
-    if op.kind == Kind.MEAN:
+    if op.kind == OpKind.MEAN:
         _mean(op, panel, stop, vectors, like)
     else:
         _slide(op, panel, first, stop, vectors, like)

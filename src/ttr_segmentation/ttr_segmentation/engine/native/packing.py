@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ttr_segmentation.engine.native.blocks import LANES, MOST_VECTORS
 from ttr_segmentation.engine.native.kernel import PANEL
-from ttr_segmentation.engine.program import Kind, Program, Step
+from ttr_segmentation.engine.program import OpKind, Program, Step
 
 _TINY = 1e-20
 """Dead channels' weights are below this, and their products would be slow denormal numbers."""
@@ -20,7 +20,7 @@ def padded(channels: int) -> int:
     return -(-channels // LANES) * LANES
 
 
-class Packed:
+class PackedWeights:
     """`panels` holds addresses, which last as long as this does."""
 
     def __init__(self, program: Program) -> None:
@@ -37,10 +37,10 @@ class Packed:
     def _panels(self, step: Step) -> list[tuple[int, ...]]:
         size, outputs = self._dtype.itemsize, step.output.channels
         vectors, spare = padded(outputs) // LANES, padded(outputs) - outputs
-        bias = torch.full((outputs,), -torch.inf) if step.kind == Kind.MAXIMUM else step.bias
+        bias = torch.full((outputs,), -torch.inf) if step.kind == OpKind.MAXIMUM else step.bias
         bias, weight = functional.pad(bias, (0, spare)), step.weight.flatten(2)
         if (
-            step.kind == Kind.CONVOLUTION
+            step.kind == OpKind.CONVOLUTION
             and (groups := step.source.channels // weight.shape[1]) > 1
         ):
             taps = [torch.block_diag(*tap.chunk(groups)) for tap in weight.unbind(2)]
@@ -48,18 +48,20 @@ class Packed:
         weight = functional.pad(weight, (0, 0, 0, weight.shape[1] % 2, 0, spare))
         panels: list[tuple[int, ...]] = []
         # In float32 the other kinds load a vector for each sum, and need more registers for that.
-        most = MOST_VECTORS if step.kind == Kind.CONVOLUTION or size == 2 else min(MOST_VECTORS, 3)
+        most = (
+            MOST_VECTORS if step.kind == OpKind.CONVOLUTION or size == 2 else min(MOST_VECTORS, 3)
+        )
         for places in np.array_split(np.arange(vectors), -(-vectors // most)):
             first, width = int(places[0]) * LANES, len(places) * LANES
             own, start, stop = weight[first : first + width], first, first + width
             own_bias = bias[first : first + width]
-            if step.kind == Kind.CONVOLUTION:
+            if step.kind == OpKind.CONVOLUTION:
                 # Of a grouped layer's inputs, a panel reads those of its own groups alone.
                 used = np.flatnonzero(own.any(2).any(0)).tolist() or [0]
                 start, stop = used[0] // 2 * 2, used[-1] // 2 * 2 + 2
                 words = own[:, start:stop].unflatten(1, (-1, 4 // size))
                 address = self._hold(words.permute(3, 1, 0, 2), self._dtype)
-            elif step.kind == Kind.CHANNELWISE and size == 2:
+            elif step.kind == OpKind.CHANNELWISE and size == 2:
                 order, pairs = _in_pairs(_keeping_sums(own[:, 0]).T)
                 address, own_bias = self._hold(pairs, self._dtype), own_bias[order]
             else:
@@ -94,11 +96,11 @@ def _in_pairs(taps: Tensor) -> tuple[Tensor, Tensor]:
     return order, taps[:, order, None] * halves
 
 
-_PACKED: weakref.WeakKeyDictionary[Program, Packed] = weakref.WeakKeyDictionary()
+_PACKED: weakref.WeakKeyDictionary[Program, PackedWeights] = weakref.WeakKeyDictionary()
 
 
-def packed(program: Program) -> Packed:
+def packed(program: Program) -> PackedWeights:
     """Once for each program, whatever the sizes that it runs at."""
     if program not in _PACKED:
-        _PACKED[program] = Packed(program)
+        _PACKED[program] = PackedWeights(program)
     return _PACKED[program]

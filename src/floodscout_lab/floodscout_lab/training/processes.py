@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ttr_segmentation.hardware import choose_device
 
 
-class Team:
+class ProcessGroup:
     def __init__(self) -> None:
         self.device, self.rank, self.size = choose_device(), 0, 1
         if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
@@ -23,7 +23,7 @@ class Team:
             self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
 
     def sharing(self, network: nn.Module) -> nn.Module:
-        """The network, with its gradients averaged over the team."""
+        """The network, with its gradients averaged over the processes."""
         if self.size == 1:
             return network
         return DistributedDataParallel(network, find_unused_parameters=True)

@@ -24,7 +24,7 @@ MUCH_FALSE_WATER = 0.02
 _MOST_RUNS = 100
 
 
-class Judge:
+class Evaluator:
     """Scores masks by class if the model has the dataset's classes, and as water and land.
 
     FloodNet's background is whatever was not labelled, lakes included, so it is in no water score.
@@ -79,22 +79,22 @@ class Judge:
 class Tally:
     """What has been counted on one photo or clip. Its size does not grow with a clip's length."""
 
-    def __init__(self, item: Labelled, judge: Judge) -> None:
+    def __init__(self, item: Labelled, evaluator: Evaluator) -> None:
         self.name, self.place = item.name, item.place
         self.runs: list[Confusion] = []
         """Each is summed over frames that follow one another."""
         self.photos = self.photos_with_much_false_water = 0
-        self._judge, self._run_length = judge, math.ceil(len(item) / _MOST_RUNS)
+        self._evaluator, self._run_length = evaluator, math.ceil(len(item) / _MOST_RUNS)
 
     def add(self, label: Mask, mask: Mask) -> None:
         """Count the next frame."""
-        confusion = self._judge.confusion(label, mask)
+        confusion = self._evaluator.confusion(label, mask)
         if self.photos % self._run_length:
             self.runs[-1] += confusion
         else:
             self.runs.append(confusion)
         self.photos += 1
-        if self._judge.scorer.false_water(confusion) > MUCH_FALSE_WATER:
+        if self._evaluator.scorer.false_water(confusion) > MUCH_FALSE_WATER:
             self.photos_with_much_false_water += 1
 
     @property

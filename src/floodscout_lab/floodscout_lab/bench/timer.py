@@ -16,7 +16,7 @@ _IDLE_S, _MOST_PAUSES = 0.004, 50
 T = TypeVar("T")
 
 
-class Contest:
+class InterleavedTimer:
     """Takes turns of a few frames in rotating order, so that all meet the same machine.
 
     A turn of one frame would have each method start on processor caches that the others emptied,

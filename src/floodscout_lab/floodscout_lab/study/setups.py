@@ -23,7 +23,7 @@ _SOURCES = ("photo", "truth", "predicted")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lineup:
+class StudySetup:
     name: str
     segmenter: Segmenter
     learned: list[LearnedTask]
@@ -37,7 +37,7 @@ class Lineup:
         return RESCUE if self.segmenter.classes.names == RESCUENET.names else NADIR
 
 
-def shipped_lineup(model: str) -> Lineup:
+def shipped_setup(model: str) -> StudySetup:
     segmenter = study_segmenter(model)
     vqa, damage = map(load_ground_task, SHIPPED_MODELS.values())
     classes = segmenter.classes
@@ -64,12 +64,12 @@ def shipped_lineup(model: str) -> Lineup:
         ],
     }
     timed: list[Filter] = [*filters.values(), vqa, damage]
-    return Lineup(
+    return StudySetup(
         name="shipped", segmenter=segmenter, learned=[vqa, damage], filters=timed, feeds=feeds
     )
 
 
-def trained_lineup(runs: Path) -> Lineup:
+def trained_setup(runs: Path) -> StudySetup:
     files: dict[str, list[Path]] = {weights.FORMAT: [], storage.FORMAT: []}
     for path in sorted(runs.glob("*/*.safetensors")):
         try:
@@ -92,7 +92,7 @@ def trained_lineup(runs: Path) -> Lineup:
     tasks.sort(key=lambda task: (bool(task.predictor), _SOURCES.index(task.training["source"])))
     for task in tasks:
         task.check(segmenter.classes)
-    return Lineup(
+    return StudySetup(
         name=runs.resolve().name,
         segmenter=segmenter,
         learned=tasks,
