@@ -95,7 +95,7 @@ def options_page() -> list[str]:
         rows = [
             {
                 "Name": f"`{name}`",
-                "Default": f"`{spec.default}`" if spec.default != "" else "",
+                "Default": f"`{spec.default}`" if spec.written_default != "" else "",
                 "Values": spec.allowed,
                 "Meaning": spec.description + (" Live." if spec.live else ""),
             }
@@ -169,6 +169,7 @@ def defaults_file() -> list[str]:
     parts = ["# The defaults, in any namespace. Made by: python scripts/reference_pages.py"]
     for name, kind in NODES.items():
         values = vars(kind.schema()) | vars(NodeSettings())
+        values = {key: "" if value is None else value for key, value in values.items()}
         text = yaml.safe_dump({f"/**/{name}": {"ros__parameters": values}}, sort_keys=False)
         parts.append(text.replace(" radio:", " # radio:").replace(" drone:", " # drone:").strip())
     return parts

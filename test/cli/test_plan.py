@@ -206,7 +206,8 @@ def test_bad_arguments_name_their_cause(planned, launch, arguments, cause):
 def test_shipped_parameters_are_the_nodes_own(path):
     for key, section in yaml.safe_load(path.read_text()).items():
         values = {k: v for k, v in section["ros__parameters"].items() if k != "autostart"}
-        assert values.items() <= vars(NODES[key.removeprefix("/**/")].schema(**values)).items()
+        held = vars(NODES[key.removeprefix("/**/")].schema(**values))
+        assert values == {name: "" if held[name] is None else held[name] for name in values}
 
 
 def test_the_transport_keeps_to_the_users_settings(monkeypatch, tmp_path):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
-from floodscout_core.runtime.schema import Settings, option, read_number
+from floodscout_core.runtime.schema import Settings, option
 from floodscout_link.settings import RadioSettings
 
 PAGE_PORT = 8570
@@ -26,25 +26,20 @@ class GroundSettings(Settings):
     takeoff: str = option(
         "", "With dem, where the drone took off: latitude and longitude, as in 24.6803,120.9517."
     )
-    takeoff_height_m: str = option(
-        "", "Without dem, the take-off's height above the water.", unquoted=True
+    takeoff_height_m: float | None = option(
+        None, "Without dem, the take-off's height above the water."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.takeoff_place and not self.dem:
             raise InputError("takeoff needs dem: give that, or takeoff_height_m for flat ground")
-        if self.takeoff_height is not None and self.dem:
+        if self.takeoff_height_m is not None and self.dem:
             raise InputError("takeoff_height_m is for flat ground: with dem, give takeoff")
 
     @property
     def takeoff_place(self) -> tuple[float, float] | None:
         return read_place("takeoff", self.takeoff) if self.takeoff else None
-
-    @property
-    def takeoff_height(self) -> float | None:
-        """None if it was not given, which is less sure than 0."""
-        return read_number("takeoff_height_m", self.takeoff_height_m)
 
 
 @dataclass(frozen=True, kw_only=True)

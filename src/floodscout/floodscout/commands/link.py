@@ -33,10 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     channel, size = read_options(arguments, Channel), arguments.bytes
-    _BYTES.check("bytes", size)
+    _BYTES.read("bytes", size)
     drone = None
     if arguments.distance_m is not None:
-        _DISTANCE.check("distance_m", arguments.distance_m)
+        _DISTANCE.read("distance_m", arguments.distance_m)
         drone = report.away(channel, arguments.distance_m, channel.altitude_m)
     if arguments.plot:
         report.plot(channel, size, arguments.plot, overwrite=arguments.overwrite)

@@ -24,12 +24,12 @@ def add_options(
         if name in without:
             continue
         kind: dict[str, Any] = {
-            "type": type(spec.default),
+            "type": type(spec.written_default),
             "metavar": "|".join(spec.choices) or None,
         }
         if isinstance(spec.default, bool):
             kind = {"action": argparse.BooleanOptionalAction}
-        default = defaults.get(name, spec.default)
+        default = defaults.get(name, spec.written_default)
         parser.add_argument(
             f"--{name.replace('_', '-')}",
             default=defaults.get(name, argparse.SUPPRESS),

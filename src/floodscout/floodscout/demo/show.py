@@ -60,7 +60,7 @@ class Show:
             PageServer(station).close()
         self._out, self._segmenter, self._flight = out, segmenter, DemoFlight()
         self._station = replace(
-            station, out=str(out / MISSION), roads=str(out / ROADS), takeoff_height_m="0"
+            station, out=str(out / MISSION), roads=str(out / ROADS), takeoff_height_m=0.0
         )
 
     def play(
@@ -95,7 +95,7 @@ class Show:
             end_s = chains[0].now_s + hold_s * bool(live.url)
             while chains[0].now_s < end_s and not stop.is_set():
                 chains[0].run_until(chains[0].now_s + 0.2)
-        settings = MapSettings(roads=self._station.roads, takeoff_height_m="0")
+        settings = MapSettings(roads=self._station.roads, takeoff_height_m=0.0)
         return ran, make_map(out / MISSION, out / MAP, settings, overwrite=True)
 
     def _connect(self, live: LiveMap) -> Chain:

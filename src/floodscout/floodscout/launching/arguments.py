@@ -48,7 +48,8 @@ def option_of(target: str) -> Option:
 
 def _for(*targets: str, description: str = "") -> Argument:
     spec = option_of(targets[0])
-    return Argument(description or spec.description, targets, spec.default)
+    kind = 0.0 if spec.default is None else spec.default
+    return Argument(description or spec.description, targets, kind)
 
 
 def _each(names: str, *nodes: str) -> dict[str, Argument]:

@@ -93,7 +93,7 @@ class _Planner:
             for target in ARGUMENTS[name].sets:
                 node, parameter = target.split(".")
                 if node in self._nodes:
-                    option_of(target).check(name, value)
+                    option_of(target).read(name, value)
                     self._nodes[node].parameters[parameter] = value
         if self._launch == "onboard":
             self._on_board()
@@ -148,7 +148,7 @@ class _Planner:
             self._unless_set("link_sim", preset="sik", loss=0.1)
             self._unless_set("downlink", cap_bytes_s=800)
             roads = write_roads(self._scratch / "roads.osm")
-            self._unless_set("ground_station", roads=str(roads), takeoff_height_m="0")
+            self._unless_set("ground_station", roads=str(roads), takeoff_height_m=0.0)
         elif not self._value("player", "input"):
             raise InputError("there is nothing to replay: give input:=VIDEO or input:=BAG")
 

@@ -153,7 +153,7 @@ def _packets_in(path: Path) -> Path | None:
 
 
 def _of_map(folder: Path, settings: MapSettings) -> Filler:
-    if settings.dem or settings.takeoff_height_m:
+    if settings.dem or settings.takeoff_height_m is not None:
         raise InputError(f"{folder} is on the ground already: map the flight again to move it")
     database.verify(folder)
 
@@ -167,7 +167,7 @@ def _of_map(folder: Path, settings: MapSettings) -> Filler:
 
 def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
     height_model = HeightModel(settings, guesses=False)
-    if len(paths) > 1 and (settings.log_offset_s or settings.start_height_m):
+    if len(paths) > 1 and (settings.log_offset_s, settings.start_height_m) != (None, None):
         raise InputError("log_offset_s and start_height_m are for one video: map each alone")
     flights = [open_flight(path, settings) for path in paths]
     _refuse_unused(settings, {name for flight in flights for name in flight.options}, paths[0])

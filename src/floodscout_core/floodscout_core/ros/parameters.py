@@ -21,9 +21,9 @@ def declare(node: Any, schema: type[Settings]) -> None:
             least, most = map(float, spec.bounds)
             descriptor.floating_point_range = [FloatingPointRange(from_value=least, to_value=most)]
         try:
-            node.declare_parameter(name, spec.default, descriptor)
+            node.declare_parameter(name, spec.written_default, descriptor)
         except InvalidParameterValueException:
-            spec.check(name, node._parameter_overrides[name].value)
+            spec.read(name, node._parameter_overrides[name].value)
             raise
 
 
@@ -31,6 +31,4 @@ def from_ros(spec: Option, value: Any) -> Any:
     """YAML reads an unquoted `off` as false, and `1` as a whole number."""
     if isinstance(spec.default, float) and type(value) is int:
         return float(value)
-    if spec.unquoted and type(value) in (int, float):
-        return str(value)
     return "off" if value is False and (spec.unquoted or "off" in spec.choices) else value

@@ -58,7 +58,7 @@ class HeightModel:
         return reference
 
     def _flat(self, pose: Pose) -> GroundReference:
-        given_m = self._settings.takeoff_height
+        given_m = self._settings.takeoff_height_m
         height_m = _above_home_m(pose) + (given_m or 0)
         if height_m <= 0:
             raise InputError(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.lens import LensSettings
-from floodscout_core.runtime.schema import option, read_number
+from floodscout_core.runtime.schema import option
 from floodscout_io.autopilots.settings import TrackSettings
 
 
@@ -17,16 +17,14 @@ class FlightSettings(LensSettings, TrackSettings):
         "0 is not known.",
         bounds=(-90.0, 0.0),
     )
-    start_height_m: str = option(
-        "",
+    start_height_m: float | None = option(
+        None,
         "Where an SRT has no height above the take-off: that height, at the first frame.",
-        unquoted=True,
     )
     log: str = option("", "A tlog with a video's positions, in place of its SRT.")
-    log_offset_s: str = option(
-        "",
+    log_offset_s: float | None = option(
+        None,
         "The log's or the SRT's time at the video's first frame, as `floodscout track` counts.",
-        unquoted=True,
     )
     topic: str = option("", "The bag's camera topic. Empty takes the only one.")
     camera_delay_s: float = option(
@@ -35,7 +33,7 @@ class FlightSettings(LensSettings, TrackSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.log and self.log_offset is None:
+        if self.log and self.log_offset_s is None:
             raise InputError(
                 "a log does not say when the video began: give log_offset_s, the time_s that "
                 "`floodscout track` prints for that moment"
@@ -46,13 +44,5 @@ class FlightSettings(LensSettings, TrackSettings):
             )
         if self.pitch_deg and self.mount != "gimbal":
             raise InputError(f"with the mount {self.mount}, give the pitch as mount_pitch_deg")
-        if self.start_height is not None and self.start_height < 0:
-            raise InputError(f"start_height_m is {self.start_height_m}: give metres up, from 0")
-
-    @property
-    def start_height(self) -> float | None:
-        return read_number("start_height_m", self.start_height_m)
-
-    @property
-    def log_offset(self) -> float | None:
-        return read_number("log_offset_s", self.log_offset_s)
+        if self.start_height_m is not None and self.start_height_m < 0:
+            raise InputError(f"start_height_m is {self.start_height_m:g}: give metres up, from 0")

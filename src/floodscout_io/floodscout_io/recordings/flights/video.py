@@ -34,7 +34,7 @@ class VideoFlight:
 
     def __init__(self, video: Video, settings: FlightSettings) -> None:
         self._video, self._lens, self.notes = video, Lens(settings), list[str]()
-        source, offset_s = _track_file(video.path, settings), settings.log_offset or 0.0
+        source, offset_s = _track_file(video.path, settings), settings.log_offset_s or 0.0
         if source.suffix.lower() == ".srt" and source.is_file():
             self.options -= AutopilotSettings.options().keys()
             track = read_srt(source, order=settings.order, every_s=_POSE_EVERY_S)
@@ -116,7 +116,7 @@ def _misfit(
     )
     if not video.duration_s:
         return []
-    if last_s > video.duration_s + GAP_S and settings.log_offset is None:
+    if last_s > video.duration_s + GAP_S and settings.log_offset_s is None:
         raise InputError(
             f"{spans}, as if that was trimmed: "
             "give --log-offset-s, the SRT's time at its first frame"
@@ -146,7 +146,7 @@ def _with_heights(
     poses = [point.pose for point in points if point.pose]
     if any(pose.height_m is not None for pose in poses):
         return points
-    if (start_m := settings.start_height) is None:
+    if (start_m := settings.start_height_m) is None:
         raise InputError(
             f"{source} has no height above the take-off: give --start-height-m, that height at "
             "the first frame. If it has no altitude either, the flight must be level"

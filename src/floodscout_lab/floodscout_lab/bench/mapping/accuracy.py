@@ -97,7 +97,7 @@ def fly(trial: Trial, seed: int) -> dict[str, Any]:
         settings = StationSettings(
             out=name,
             roads=str(write_roads(folder / "roads.osm")),
-            takeoff_height_m=str(trial.takeoff_m) * trial.is_takeoff_given,
+            takeoff_height_m=trial.takeoff_m if trial.is_takeoff_given else None,
         )
         chain = Chain(settings, load_task("map"), start_s=CALENDAR_S, seed=seed)
         with contextlib.closing(chain):

@@ -123,7 +123,7 @@ def many_drones(
     roads = StationSettings(roads=str(write_roads(folder / "roads.osm")))
     takeoff = f"{LATITUDE_DEG},{LONGITUDE_DEG}"
     grounds = {
-        "flat": replace(roads, takeoff_height_m="0"),
+        "flat": replace(roads, takeoff_height_m=0.0),
         "hills, in 10 m cells": replace(roads, dem=_hills(folder, 10), takeoff=takeoff),
         "hills, in 1 m cells": replace(roads, dem=_hills(folder, 1), takeoff=takeoff),
     }
