@@ -86,9 +86,10 @@ def options_page() -> list[str]:
         "# Options",
         MADE_BY,
         "An option `max_age_s` is `--max-age-s` on the command line, the ROS parameter "
-        "`max_age_s`, and a\nkeyword of `SegmenterSettings` in Python. Live ones can be set while "
-        "the node runs.\nBy default `send` has the `radio` `udpout:127.0.0.1:14570`, and `ground`\n"
-        "`udpin:127.0.0.1:14570`.",
+        "`max_age_s`, and a\nkeyword of `SegmenterSettings` in Python. An option that is true by "
+        "default is turned off as in\n`--no-refine`. Those marked Live can be set while the node "
+        "runs. The default `radio` is\n`udpout:127.0.0.1:14570` for `send`, and "
+        "`udpin:127.0.0.1:14570` for `ground`.",
         table([{"Node": f"`{name}`", "Takes": sections_of(k.schema)} for name, k in NODES.items()]),
     ]
     for title, schema in SECTIONS.items():
@@ -132,8 +133,8 @@ def topics_page() -> list[str]:
     ]
     introduction = (
         "Names are relative to the node's namespace. Every publisher here is reliable, and QoS "
-        "says how the\nsuite subscribes. The `pose` node also reads "
-        "[the autopilot's topics](../guides/wire-an-autopilot.md#what-is-read)."
+        "says how\nFloodscout's nodes subscribe. The `pose` node also reads "
+        "[the autopilot's topics](nodes.md#the-pose-node)."
     )
     return ["# Topics", MADE_BY, introduction, table(rows)]
 
