@@ -16,12 +16,12 @@ from floodscout_core.runtime.schema import NodeSettings, Settings
 from floodscout_ground.settings import GroundSettings, PageSettings, RoadSettings, StationSettings
 from floodscout_io.autopilots.settings import AutopilotSettings, PoseSettings, TrackSettings
 from floodscout_io.cameras.settings import StreamSettings
-from floodscout_io.recordings.flights.settings import FlightSettings
 from floodscout_io.recordings.replay.settings import (
     ConvertSettings,
     PlaybackSettings,
     PlayerSettings,
 )
+from floodscout_io.recordings.settings import FlightSettings
 from floodscout_lab.bench.plan import BenchPlan
 from floodscout_lab.labelling.settings import LabelSettings
 from floodscout_lab.study.plan import StudyPlan

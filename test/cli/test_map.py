@@ -21,7 +21,7 @@ from floodscout_core.messages import topics
 from floodscout_core.messages.to_msg import image_fields
 from floodscout_ground.georeference.heading import UNKNOWN, HeadingFinder
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_io.recordings.flights.files import open_flight
+from floodscout_io.recordings.footage import open_flight
 from floodscout_lab.bench.mapping.accuracy import TRIALS, crabbing_circuit, fly
 from floodscout_lab.bench.mapping.truth import score_water
 from maps import write_terrain
@@ -140,7 +140,7 @@ def video(tmp_path):
 
 def shots(path, **options):
     flight = open_flight(path, MapSettings(**options))
-    return flight.clock.value, list(flight.shots(1.0))
+    return flight.clock.value, list(flight.frames(1.0))
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from floodscout_ground.mission.cells import (
 )
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_io.recordings.flights.files import open_flight
+from floodscout_io.recordings.footage import open_flight
 from maps import (
     GEOD,
     NOON_S,

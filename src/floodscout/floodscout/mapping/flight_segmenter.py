@@ -16,8 +16,7 @@ from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.heading import HeadingFinder, Mark
 from floodscout_ground.mission.mapper import NO_ANGLES, Sighting, fault_of
 from floodscout_ground.mission.store import MaskKey
-from floodscout_io.recordings.flights.photos import PhotoFlight
-from floodscout_io.recordings.flights.shot import Flight, Shot
+from floodscout_io.recordings.flight import Flight, PosedFrame
 from ttr_segmentation.segmenter import Segmenter
 
 _MASK_SIDE = 1024
@@ -36,40 +35,40 @@ class FlightSegmenter:
         pitch_deg, every_s = self._settings.pitch_deg, self._settings.every_s
         finder, waiting = HeadingFinder(pitch_deg), deque[tuple[Sighting, Mark | None]]()
         number, last_s = 0, -math.inf
-        for shot in flight.shots(heading.TRACK_EVERY_S if pitch_deg else every_s):
-            self._height_model.learn_takeoff(shot.pose)
-            mark, fault = self._track(finder, shot) if pitch_deg else (None, "")
-            if isinstance(flight, PhotoFlight) or is_due(last_s, shot.time_s, every_s):
-                key, shot = MaskKey(drone, 0, number), replace(shot, fault=shot.fault or fault)
-                waiting.append((self._look(key, shot, has_heading=bool(mark)), mark))
-                number, last_s = number + 1, shot.time_s
+        for frame in flight.frames(heading.TRACK_EVERY_S if pitch_deg else every_s):
+            self._height_model.learn_takeoff(frame.pose)
+            mark, fault = self._track(finder, frame) if pitch_deg else (None, "")
+            if not flight.footage.rate_hz or is_due(last_s, frame.time_s, every_s):
+                key, frame = MaskKey(drone, 0, number), replace(frame, fault=frame.fault or fault)
+                waiting.append((self._look(key, frame, has_heading=bool(mark)), mark))
+                number, last_s = number + 1, frame.time_s
             while waiting and (
-                not waiting[0][1] or abs(shot.time_s - waiting[0][0].time_s) >= heading.WAIT_S
+                not waiting[0][1] or abs(frame.time_s - waiting[0][0].time_s) >= heading.WAIT_S
             ):
                 yield _aimed(*waiting.popleft(), finder)
             if stop.is_set():
                 break
         yield from (_aimed(sighting, mark, finder) for sighting, mark in waiting)
 
-    def _track(self, finder: HeadingFinder, shot: Shot) -> tuple[Mark | None, str]:
-        if shot.image is None or not (shot.pose and shot.camera) or shot.pose.angles:
+    def _track(self, finder: HeadingFinder, frame: PosedFrame) -> tuple[Mark | None, str]:
+        if frame.image is None or not (frame.pose and frame.camera) or frame.pose.angles:
             return None, ""
         try:
-            height_m = self._height_model.under(shot.pose).height_m
+            height_m = self._height_model.under(frame.pose).height_m
         except InputError as error:
             return None, str(error)
-        return finder.track(shot.image, shot.time_s, shot.pose, shot.camera, height_m), ""
+        return finder.track(frame.image, frame.time_s, frame.pose, frame.camera, height_m), ""
 
-    def _look(self, key: MaskKey, shot: Shot, *, has_heading: bool) -> Sighting:
+    def _look(self, key: MaskKey, frame: PosedFrame, *, has_heading: bool) -> Sighting:
         classes = self._segmenter.classes
         sighting = Sighting(
-            key=key, time_s=shot.time_s, pose=shot.pose, camera=shot.camera, classes=classes,
-            fault=shot.fault,
+            key=key, time_s=frame.time_s, pose=frame.pose, camera=frame.camera, classes=classes,
+            fault=frame.fault,
         )  # fmt: skip
-        pose = replace(shot.pose, angles=_ANY_ANGLES) if shot.pose and has_heading else shot.pose
-        if (fault := fault_of(replace(sighting, pose=pose))) or shot.image is None:
+        pose = replace(frame.pose, angles=_ANY_ANGLES) if frame.pose and has_heading else frame.pose
+        if (fault := fault_of(replace(sighting, pose=pose))) or frame.image is None:
             return replace(sighting, fault=fault + ", or give --pitch-deg" * (fault == NO_ANGLES))
-        result = self._segmenter.segment(shot.image)
+        result = self._segmenter.segment(frame.image)
         return replace(
             sighting, mask=downscale(result.mask, classes, _MASK_SIDE), fault=result.warning
         )

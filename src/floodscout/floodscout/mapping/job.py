@@ -26,8 +26,8 @@ from floodscout_ground.roads.status import load_roads
 from floodscout_ground.station.journal import RECORDING_NAME
 from floodscout_ground.station.progress import INCOMPLETE
 from floodscout_ground.station.recovery import has_packets
-from floodscout_io.recordings.flights.files import open_flight
-from floodscout_io.recordings.flights.settings import FlightSettings
+from floodscout_io.recordings.footage import open_flight
+from floodscout_io.recordings.settings import FlightSettings
 from floodscout_link.files.sources import kind_of
 from floodscout_link.protocol.auth import read_auth
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from floodscout_core.runtime.schema import option
 from floodscout_ground.settings import GroundSettings, RoadSettings
-from floodscout_io.recordings.flights.settings import FlightSettings
+from floodscout_io.recordings.settings import FlightSettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from floodscout_core.messages.to_msg import (
     task_mask_fields,
 )
 from floodscout_io.recordings.bags.writer import BagWriter
-from floodscout_io.recordings.replay.sources import FRAME_ID, VIDEO_START_NS
+from floodscout_io.recordings.stream import FRAME_ID, VIDEO_START_NS
 from ttr_segmentation.segmenter import Result
 
 

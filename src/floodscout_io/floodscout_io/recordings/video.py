@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -10,8 +11,24 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from floodscout_core.errors import InputError
-from floodscout_core.images.frame import Frame, Image, check_size, is_due
+from floodscout_core.images.frame import Frame, Image, check_size, is_due, size_of
+from floodscout_io.autopilots.settings import TrackSettings
+from floodscout_io.recordings.flight import Flight
+from floodscout_io.recordings.settings import FlightSettings
+from floodscout_io.recordings.stream import (
+    VIDEO_START_NS,
+    Footage,
+    Timed,
+    TimedImage,
+    TimedPose,
+    video_image,
+    video_pose,
+    video_stream,
+)
 from floodscout_io.recordings.video_decoder import ANY_TAGS, MAX_PIXELS, VideoDecoder, find_shortcut
+from floodscout_io.recordings.video_track import VideoTrack
+from floodscout_io.telemetry.files import subtitles_of
+from floodscout_io.telemetry.srt import NoPositionsError, read_srt
 
 # FFmpeg would draw a text file as a picture, and follow a playlist to other files.
 _NOT_VIDEO = frozenset({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "sdp"})
@@ -20,24 +37,69 @@ _FALLBACK_RATE_HZ = 25
 _END_TOLERANCE_S = 0.25
 
 
-class Video:
-    """Iterating yields the good frames. `problems` then says what was wrong with the rest."""
+class Video(Footage):
+    """Its frames are timed from the first. Raises InputError for a file that is not a video."""
+
+    rate_hz: float
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.problems: list[str] = []
+        self._damage: list[str] = []
+        self._track_problems: list[str] = []
+        self._poses: list[TimedPose] = []
+        self._track: VideoTrack | None = None
         with self._open() as container:
             stream = self._stream(container)
             self.rate_hz = float(stream.average_rate or stream.guessed_rate or _FALLBACK_RATE_HZ)
             self.duration_s = _duration_s(container, stream)
             self.count = stream.frames or round(self.duration_s * self.rate_hz) or None
 
-    def __iter__(self) -> Iterator[Frame]:
-        return self.frames(0.0)
+    @property
+    def problems(self) -> list[str]:
+        return self._track_problems + self._damage
 
-    def frames(self, every_s: float) -> Iterator[Frame]:
-        """Those about that far apart."""
-        self.problems, taken_s = [], -math.inf
+    def read_poses(self, settings: TrackSettings) -> None:
+        """Adds to the stream those of an SRT beside it, if there is one that has any."""
+        if not (subtitles := subtitles_of(self.path)):
+            return
+        try:
+            track = read_srt(subtitles, order=settings.order)
+        except NoPositionsError as error:
+            self._track_problems = [f"{error}. The video goes without poses"]
+        else:
+            points = sorted(track.points, key=lambda point: point.time_s)
+            self._poses, self._track_problems = list(map(video_pose, points)), track.problems
+            self.has_poses = True
+
+    def as_flight(self, settings: FlightSettings) -> Flight:
+        """By its SRT, or by the log that the settings name."""
+        self._track = track = VideoTrack(self.path, self.duration_s, settings)
+        self._track_problems, self.has_poses = track.problems, True
+        # The frames keep the video's own pace, whatever GPS time says after the first.
+        poses = [video_pose(replace(point, utc_s=None)) for point in track.points]
+        # Each pose comes one turn early, so that no decoded frame has to wait for the next.
+        turns_ns = [min(poses[0].recorded_ns, 0), *(pose.recorded_ns for pose in poses[:-1])]
+        self._poses = [TimedPose(ns, pose.sample) for ns, pose in zip(turns_ns, poses, strict=True)]
+        return Flight(
+            footage=self,
+            lens=track.lens,
+            clock=track.clock,
+            options=track.options,
+            notes=track.notes,
+            offset_s=track.start_s - VIDEO_START_NS / 1e9,
+        )
+
+    def stream(self, every_s: float = 0.0) -> Iterator[Timed]:
+        """The frames between those that are given are never converted to RGB."""
+        return video_stream(map(self._stamped, self._frames(every_s)), self._poses)
+
+    def _stamped(self, frame: Frame) -> TimedImage:
+        if not self._track:
+            return video_image(frame)
+        return video_image(frame, self._track.camera(frame.time_s or 0.0, *size_of(frame.image)))
+
+    def _frames(self, every_s: float) -> Iterator[Frame]:
+        self._damage, taken_s = [], -math.inf
         index, time_s, good_until_s = 0, 0.0, 0.0
         with self._open() as container:
             stream = self._stream(container)
@@ -51,7 +113,7 @@ class Video:
         if not index:
             raise InputError(f"{self.path} has no frame that can be decoded: copy it again")
         if decoder.has_resumed:
-            self.problems.append(
+            self._damage.append(
                 f"{self.path} is damaged after {good_until_s:.2f} s: "
                 f"{max(1, decoder.packets - index)} frames that rest on the damage are left out"
             )
@@ -59,7 +121,7 @@ class Video:
         is_short = time_s + 1 / self.rate_hz < self.duration_s - _END_TOLERANCE_S
         if decoder.is_broken or (is_short and decoder.packets != self.count):
             promised = f" of {self.duration_s:.2f} s" if is_short else ""
-            self.problems.append(
+            self._damage.append(
                 f"{self.path} is cut short or damaged: it stopped after frame {index - 1}, "
                 f"at {time_s:.2f} s{promised}. The frames before that are kept"
             )

@@ -14,7 +14,8 @@ from tqdm import tqdm
 
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Frame
-from floodscout_io.recordings.footage import Footage, open_footage
+from floodscout_io.recordings.footage import open_footage
+from floodscout_io.recordings.stream import Footage
 from floodscout_lab.bench import figures, flights
 from floodscout_lab.bench.budget import hold_budgets
 from floodscout_lab.bench.clips import ClipEvaluator, means_over_clips, verdicts
@@ -45,7 +46,7 @@ def run_benchmark(
 ) -> tuple[dict[str, list[Row]], dict[str, Callable[[], bytes]]]:
     """Tables, and what draws each figure. All inputs are checked before anything is timed."""
     takes_clips = any(map(plan.covers, ("clips", "budget", "sizes")))
-    footage = [open_footage(clip) for clip in clips] if takes_clips else []
+    footage: list[Footage] = [open_footage(clip) for clip in clips] if takes_clips else []
     for each in footage:
         if not each.rate_hz:
             raise InputError(f"{each.path} holds photos, which share nothing: give videos or bags")

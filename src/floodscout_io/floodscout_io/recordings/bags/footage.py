@@ -1,11 +1,13 @@
-"""A bag's camera, as a sequence of frames."""
+"""A bag's camera, with its poses and its camera_info, as footage."""
 
 import contextlib
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,82 +15,178 @@ import PIL.Image
 from PIL.Image import DecompressionBombError
 
 from floodscout_core.errors import InputError
+from floodscout_core.geometry.lens import Lens
+from floodscout_core.geometry.pose import GAP_S
 from floodscout_core.images.encodings import decode_image
-from floodscout_core.images.frame import MIN_SIDE_PX, Frame
+from floodscout_core.images.frame import MIN_SIDE_PX, Frame, is_due
 from floodscout_core.messages import topics
-from floodscout_core.messages.from_msg import nanoseconds
+from floodscout_core.messages.from_msg import camera_from_info, nanoseconds
+from floodscout_core.runtime.clock import EARLIEST_DATE_S, Clock
+from floodscout_io.autopilots.settings import TrackSettings
 from floodscout_io.recordings.bags.reader import Bag
+from floodscout_io.recordings.flight import Flight
+from floodscout_io.recordings.settings import FlightSettings
+from floodscout_io.recordings.stream import Footage, Timed, TimedCamera, TimedImage, TimedPose
+from floodscout_io.telemetry.bag import BagPoses, with_gimbal_frame
 
 _IMAGE_TYPES = topics.IMAGE.type, topics.COMPRESSED_IMAGE.type
 _OWN_OUTPUT = re.compile(r"/(segmentation|extractor|ground(/drone_\d+)?)/(mask|overlay|picture)\b")
 _DEPTH = re.compile("16UC1|32FC1|compressedDepth")
 _MOST_FAULTS = 10
+_SAME_CLOCK_NS = 1.5e9
+_OTHER_CLOCK = (
+    "the images are not on the recorder's clock, so poses will be misplaced: record on board"
+)
+_VIDEO_OPTIONS = {"log", "log_offset_s", "start_height_m", "order"}
 
 
-class BagFootage:
-    """Iterating yields the good frames. `problems` then says what was wrong with the rest."""
+class BagFootage(Footage):
+    """The camera on `topic`, or the only one. Frames are timed from the first good one's stamp."""
 
     rate_hz = 25.0
     """Nominal: each frame has its own time."""
+    count: int
 
     def __init__(self, path: Path, topic: str = "") -> None:
         self.bag = Bag(path)
         self.path, self.topic = self.bag.path, _camera_topic(self.bag, topic.strip())
         self.count = self.bag.counts[self.topic]
-        self.rewind()
-
-    def rewind(self) -> None:
-        self._faults = Counter[str]()
-        self._last_stamp_ns = self._lead_ns = 0
+        self.is_compressed = self.bag.channels[self.topic].type != topics.IMAGE.type
+        self._info_topic = topics.camera_info_beside(self.topic)
+        self._poses: BagPoses | None = None
+        self._rewind()
 
     @property
     def problems(self) -> list[str]:
         skipped = [
             f"{self.path}: {n} images are left out: {why}" for why, n in self._faults.items()
         ]
-        return self.bag.problems + skipped
+        return self.bag.problems + skipped + (self._poses.problems if self._poses else [])
+
+    def read_poses(self, settings: TrackSettings) -> None:
+        """Adds to the stream those of its autopilot, and the camera_info beside its images."""
+        self._settings, self._notes = with_gimbal_frame(self.bag, settings)
+        self._poses = BagPoses(self.bag, self._settings, with_turns=False)
+        info = self.bag.channels.get(self._info_topic)
+        self.has_poses = bool(self._poses.topics)
+        self.has_camera_info = info is not None and info.type == topics.CAMERA_INFO.type
+
+    def as_flight(self, settings: FlightSettings) -> Flight:
+        """Raises InputError if it has no positions, or no lens is known."""
+        self.read_poses(settings)
+        poses, lens = self._poses, Lens(settings)
+        if not (poses and poses.topics):
+            raise InputError(
+                f"{self.path} has no positions from MAVROS, ArduPilot, PX4 or a NavSatFix: "
+                f"it has {self.bag.listing()}"
+            )
+        if lens.source == "none" and not self.has_camera_info:
+            raise InputError(
+                f"{self.path} has no {self._info_topic}: give --fov-deg or --calibration"
+            )
+        clock, offset_s = _find_clock(self.bag, poses)
+        return Flight(
+            footage=self,
+            lens=lens,
+            clock=clock,
+            options=frozenset(FlightSettings.options()) - _VIDEO_OPTIONS,
+            notes=self._notes,
+            offset_s=offset_s,
+            delay_s=settings.camera_delay_s,
+            wait_s=2 * GAP_S,
+        )
+
+    def stream(self, every_s: float = 0.0) -> Iterator[Timed]:
+        """An image is decoded only when that is asked of it."""
+        self._rewind()
+        self._poses = poses = self._poses and BagPoses(self.bag, self._settings, with_turns=True)
+        wanted = [self.topic, *(poses.topics if poses else ())]
+        if self.has_camera_info:
+            wanted.append(self._info_topic)
+        time_ns, last_s = 0, -math.inf
+        for topic, time_ns, message in self.bag.messages(wanted):
+            if poses and topic in poses.topics:
+                for sample in poses.take(topic, message, time_ns):
+                    yield TimedPose(time_ns, sample)
+            elif topic != self.topic:
+                yield _timed_camera(message, time_ns)
+            elif is_due(last_s, (image := self._timed(message, time_ns)).stamp_ns / 1e9, every_s):
+                last_s = image.stamp_ns / 1e9
+                yield image
+        for sample in poses.samples(to_the_end=True) if poses else ():
+            yield TimedPose(time_ns, sample)
 
     def __iter__(self) -> Iterator[Frame]:
-        self.rewind()
-        index, first_ns = 0, None
-        for _, time_ns, message in self.bag.messages([self.topic]):
-            stamp_ns = self.stamp_ns(message, time_ns)
-            if (image := self.decoded(message)) is None:
-                continue
-            first_ns = stamp_ns if first_ns is None else first_ns
-            yield Frame(
-                image=image,
-                time_s=(stamp_ns - first_ns) / 1e9,
-                name=f"{index:06d}",
-                stamp_ns=stamp_ns,
-                frame_id=message.header.frame_id,
-            )
-            index += 1
-        if self.bag.problems and index < self.count:
-            self._faults["they were in the damaged part"] = (
-                self.count - index - self._faults.total()
-            )
-            self._faults = +self._faults
-        if not index:
+        yield from super().__iter__()
+        if self.bag.problems and (lost := self.count - self._decoded - self._faults.total()) > 0:
+            self._faults["they were in the damaged part"] = lost
+        if not self._decoded:
             raise InputError("; ".join([f"{self.topic} has no usable image", *self.problems]))
 
-    def stamp_ns(self, image: Any, time_ns: int) -> int:
-        """Of the next image. One that is zero, or stands still, moves on as the recording does."""
-        with _as_defined():
-            stamp_ns = nanoseconds(image.header.stamp)
-        if stamp_ns not in (0, self._last_stamp_ns):
-            self._last_stamp_ns, self._lead_ns = stamp_ns, stamp_ns - time_ns
-        return time_ns + self._lead_ns
+    def _rewind(self) -> None:
+        self._faults = Counter[str]()
+        self._decoded = self._first_ns = self._last_stamp_ns = self._lead_ns = 0
 
-    def decoded(self, message: Any) -> Any:
-        """RGB, or None for a fault, which is counted."""
+    def _timed(self, message: Any, time_ns: int) -> TimedImage:
+        """A stamp that is zero, or stands still, moves on as the recording does."""
+        with _as_defined():
+            own_ns, frame_id = nanoseconds(message.header.stamp), message.header.frame_id
+        if own_ns not in (0, self._last_stamp_ns):
+            self._last_stamp_ns, self._lead_ns = own_ns, own_ns - time_ns
+        stamp_ns, poses = time_ns + self._lead_ns, self._poses
+        is_adrift = poses and poses.go_by_arrival and abs(self._lead_ns) > _SAME_CLOCK_NS
+        return TimedImage(
+            recorded_ns=time_ns,
+            stamp_ns=stamp_ns,
+            decode=partial(self._decode, message, stamp_ns),
+            frame_id=frame_id,
+            message=message,
+            fault=_OTHER_CLOCK if is_adrift else "",
+        )
+
+    def _decode(self, message: Any, stamp_ns: int) -> Frame | None:
         try:
             with _as_defined():
-                return decode_image(message)
+                image = decode_image(message)
         except InputError as error:
             is_listed = str(error) in self._faults or len(self._faults) < _MOST_FAULTS
             self._faults[str(error) if is_listed else "other faults"] += 1
             return None
+        if not (number := self._decoded):
+            self._first_ns = stamp_ns
+        self._decoded += 1
+        return Frame(
+            image=image,
+            time_s=(stamp_ns - self._first_ns) / 1e9,
+            name=f"{number:06d}",
+            stamp_ns=stamp_ns,
+            frame_id=message.header.frame_id,
+        )
+
+
+def _timed_camera(info: Any, time_ns: int) -> TimedCamera:
+    try:
+        return TimedCamera(
+            recorded_ns=time_ns,
+            camera=camera_from_info(info),
+            stamp_ns=nanoseconds(info.header.stamp) or time_ns,
+            frame_id=info.header.frame_id,
+        )
+    except (InputError, AttributeError) as error:
+        return TimedCamera(recorded_ns=time_ns, fault=f"camera_info is left out: {error}")
+
+
+def _find_clock(bag: Bag, poses: BagPoses) -> tuple[Clock, float]:
+    """With what to add to a stamp. GPS goes before the computer's own date."""
+    first_s = None
+    for topic, time_ns, message in bag.messages(poses.topics):
+        for sample in poses.take(topic, message, time_ns):
+            first_s = sample.time_s if first_s is None else first_s
+            if sample.utc_s:
+                return Clock.UTC, sample.utc_s - sample.time_s
+    if first_s and first_s > EARLIEST_DATE_S:
+        return Clock.UTC, 0.0
+    return Clock.ELAPSED, -(first_s or 0.0)
 
 
 @contextlib.contextmanager

@@ -12,10 +12,11 @@ from tqdm import tqdm
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.lens import Lens
 from floodscout_core.messages import topics
+from floodscout_io.autopilots.settings import TrackSettings
 from floodscout_io.recordings.bags.writer import BagWriter
 from floodscout_io.recordings.footage import open_footage
 from floodscout_io.recordings.replay.settings import ConvertSettings
-from floodscout_io.recordings.replay.sources import Event, VideoSource
+from floodscout_io.recordings.replay.sources import Event, FootageSource
 from floodscout_io.recordings.video import Video
 
 
@@ -28,7 +29,7 @@ def convert(
         raise InputError(f"{source} is not a video: give one, with its SRT beside it if it has one")
     if out.exists():
         raise InputError(f"{out} exists: give a new folder for the bag")
-    messages = VideoSource(video, order=settings.order, lens=Lens(settings))
+    messages = FootageSource(video, TrackSettings(order=settings.order), lens=Lens(settings))
     events = iter(messages)
     first = next(events)  # so that a video or a calibration that does not serve leaves nothing
     writer, frames, fixes = BagWriter(out), 0, 0

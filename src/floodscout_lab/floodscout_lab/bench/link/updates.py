@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from floodscout_core.masks.classes import UNKNOWN, WATER_OR_LAND
-from floodscout_io.recordings.footage import Footage
+from floodscout_io.recordings.stream import Footage
 from floodscout_lab.bench.link.baselines import baseline_codecs
 from floodscout_lab.bench.link.loop import Loop
 from floodscout_link.codec.cost import CALENDAR_S

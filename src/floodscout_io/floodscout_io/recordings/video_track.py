@@ -1,8 +1,7 @@
-"""A video with its SRT or its tlog as a flight."""
+"""The SRT or the tlog that goes with a video: its poses, its zoom and its clock."""
 
 import bisect
 import glob
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -13,73 +12,56 @@ import numpy as np
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.lens import Lens
-from floodscout_core.geometry.pose import GAP_S, PoseSample, pose_timeline
-from floodscout_core.images.frame import size_of
+from floodscout_core.geometry.pose import GAP_S, PoseSample
 from floodscout_core.runtime.clock import Clock, local_seconds
 from floodscout_io.autopilots.settings import AutopilotSettings
 from floodscout_io.recordings.dji_photo import focal_from_film
-from floodscout_io.recordings.flights.settings import FlightSettings
-from floodscout_io.recordings.flights.shot import Shot
-from floodscout_io.recordings.video import Video
+from floodscout_io.recordings.settings import FlightSettings
 from floodscout_io.telemetry.files import read_track, subtitles_of
 from floodscout_io.telemetry.srt import read_srt
 
 _WIDEST_FILM_MM, _POSE_EVERY_S = 19.0, 0.2
 
 
-class VideoFlight:
-    """Refuses at once what lacks a height, a lens, or both the angles and a pitch."""
+class VideoTrack:
+    """Timed from the first frame. It refuses what lacks a height, a lens, or angles and a pitch."""
 
     options = frozenset(FlightSettings.options()) - {"topic", "camera_delay_s"}
 
-    def __init__(self, video: Video, settings: FlightSettings) -> None:
-        self._video, self._lens, self.notes = video, Lens(settings), list[str]()
-        source, offset_s = _track_file(video.path, settings), settings.log_offset_s or 0.0
+    def __init__(self, video: Path, duration_s: float, settings: FlightSettings) -> None:
+        self.lens = Lens(settings)
+        source, offset_s = _track_file(video, settings), settings.log_offset_s or 0.0
         if source.suffix.lower() == ".srt" and source.is_file():
             self.options -= AutopilotSettings.options().keys()
             track = read_srt(source, order=settings.order, every_s=_POSE_EVERY_S)
         else:
             track = read_track(source, settings)
-        self.notes += track.notes
         points = [replace(point, time_s=point.time_s - offset_s) for point in track.points]
         points.sort(key=lambda point: point.time_s)
-        self._track_problems = track.problems + _misfit(points, video, source, settings)
-        self._points = _with_heights(points, settings, source, self.notes)
-        fixes = [point for point in self._points if point.pose]
+        self.notes = track.notes
+        self.problems = track.problems + _misfit(points, duration_s, source, settings)
+        self.points = _with_heights(points, settings, source, self.notes)
+        fixes = [point for point in self.points if point.pose]
         if not settings.pitch_deg and not any(point.pose and point.pose.angles for point in fixes):
-            mount = "; or else set mount and mount_pitch_deg" * bool(settings.log)
+            mount = "; or else set mount and mount_pitch_deg" if settings.log else ""
             raise InputError(
                 f"{source} has no camera angles: give --pitch-deg, the gimbal's pitch throughout "
                 f"the video, with -90 for straight down{mount}"
             )
         self._zoom_times = [point.time_s for point in fixes]
         self._zooms = [_zoom(_extras(point)) for point in fixes]
-        self._has_film = all("focal_35mm" in _extras(point) for point in fixes[:-1] or fixes)
-        if self._lens.source == "none" and not self._has_film:
+        has_film = all("focal_35mm" in _extras(point) for point in fixes[:-1] or fixes)
+        if self.lens.source == "none" and not has_film:
             raise InputError(f"{source} has no focal length: give --fov-deg or --calibration")
         self._widest = min(filter(None, self._zooms), default=1.0)
-        self.clock, self._start_s = _clock(fixes)
+        self.clock, self.start_s = _clock(fixes)
 
-    @property
-    def problems(self) -> list[str]:
-        return self._track_problems + self._video.problems
-
-    def shots(self, every_s: float) -> Iterator[Shot]:
-        poses, points = pose_timeline(), iter(self._points)
-        for frame in self._video.frames(every_s):
-            time_s = frame.time_s or 0.0
-            while poses.latest_s < time_s and (point := next(points, None)):
-                poses.add(point.time_s, point.pose)
-            camera = self._camera(time_s, *size_of(frame.image))
-            at_s = self._start_s + time_s
-            yield Shot(image=frame.image, time_s=at_s, pose=poses.at(time_s), camera=camera)
-
-    def _camera(self, time_s: float, width: int, height: int) -> Camera | None:
+    def camera(self, time_s: float, width: int, height: int) -> Camera | None:
         """A lens that the user gives is that of the widest zoom in the file."""
         index = max(bisect.bisect_right(self._zoom_times, time_s) - 1, 0)
         times, zooms = self._zoom_times[index : index + 2], self._zooms[index : index + 2]
         zoom = float(np.interp(time_s, times, zooms)) if all(zooms) else zooms[0]  # type: ignore[arg-type]
-        if camera := self._lens.camera(width, height):
+        if camera := self.lens.camera(width, height):
             factor = (zoom or self._widest) / self._widest
             return replace(
                 camera, focal_px=(camera.focal_px[0] * factor, camera.focal_px[1] * factor)
@@ -106,24 +88,24 @@ def _track_file(video: Path, settings: FlightSettings) -> Path:
 
 
 def _misfit(
-    points: list[PoseSample], video: Video, source: Path, settings: FlightSettings
+    points: list[PoseSample], duration_s: float, source: Path, settings: FlightSettings
 ) -> list[str]:
     """Raises InputError where the two may not begin together."""
     first_s, last_s = points[0].time_s, points[-1].time_s
     spans = (
         f"{source} runs from {first_s:.0f} to {last_s:.0f} s of the video, which has "
-        f"{video.duration_s:.0f} s"
+        f"{duration_s:.0f} s"
     )
-    if not video.duration_s:
+    if not duration_s:
         return []
-    if last_s > video.duration_s + GAP_S and settings.log_offset_s is None:
+    if last_s > duration_s + GAP_S and settings.log_offset_s is None:
         raise InputError(
             f"{spans}, as if that was trimmed: "
             "give --log-offset-s, the SRT's time at its first frame"
         )
-    if last_s < 0 or first_s > video.duration_s:
+    if last_s < 0 or first_s > duration_s:
         raise InputError(f"{spans}: check log_offset_s")
-    return [spans] if first_s > GAP_S or last_s < video.duration_s - GAP_S else []
+    return [spans] if first_s > GAP_S or last_s < duration_s - GAP_S else []
 
 
 def _extras(point: PoseSample) -> dict[str, Any]:

@@ -1,1 +1,0 @@
-"""A recorded flight as pictures, each with where it was taken from."""
