@@ -14,8 +14,8 @@ from scipy.spatial import transform
 
 from floodscout import MapSettings, make_map
 from floodscout.mapping.flight_segmenter import FlightSegmenter
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import CameraAngles
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import tiles
 from floodscout_ground.mission.cells import (
@@ -227,7 +227,7 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
         x, y, z, w = transform.Rotation.from_matrix(to_north_east_down).as_quat()
         true = dataclasses.replace(
             view.pose, latitude_deg=latitude, longitude_deg=longitude, above_home_m=height_m,
-            angles=CameraAngles.of(Rotation(w, x, y, z)),
+            angles=CameraAngles.of(Attitude.from_quaternion(w, x, y, z)),
         )  # fmt: skip
         views.append(dataclasses.replace(view, pose=true))
 

@@ -12,8 +12,8 @@ import autopilots
 from autopilots import matrix, matrix_of, wxyz
 from floodscout import InputError, TrackSettings, read_track
 from floodscout.cli import main
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import Datum, Pose
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_core.runtime.health import Level
 from floodscout_io.autopilots.autopilots import Autopilots
 from floodscout_io.autopilots.mavlink import Mavlink
@@ -57,7 +57,7 @@ def fly(gimbal, *, flags=12, late_s=0.0, **settings):
     navigator, errors = Navigator(AutopilotSettings(**settings), with_turns=False), {}
     for step in range(600):
         t = step / 20
-        navigator.attitude(t, Rotation.from_degrees(*airframe_deg(t)))
+        navigator.attitude(t, Attitude.from_degrees(*airframe_deg(t)))
         if step % 4 == 1:
             try:
                 navigator.gimbal(t + late_s, quaternion(gimbal(t)[0]), flags=flags, failures=0)
@@ -128,7 +128,7 @@ def test_started_in_steady_cruise_the_angles_carry_their_doubt():
     navigator = hub.adapters[0].navigator
     for t in (0.0, 0.5, 1.0):
         navigator.position(t, HERE)
-        navigator.attitude(t, Rotation.from_degrees(90, -22))
+        navigator.attitude(t, Attitude.from_degrees(90, -22))
         navigator.gimbal(t, wxyz(matrix(0, -68, 0)), flags=44, failures=0)
     errors = [sample.pose.angles.error_deg for sample in hub.samples(1.0)]
     assert errors == pytest.approx([22] * 3) and hub.health(1.0).level == Level.WARN

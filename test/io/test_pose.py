@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import autopilots
 from autopilots import BOOT_S, HOME_M, UTC_S, camera_matrix, matrix, matrix_of, place, wxyz
 from floodscout import InputError, TrackSettings, read_track
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose, PoseSample, pose_timeline
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_core.runtime.clock_map import ClockMap
 from floodscout_core.runtime.health import Level
 from floodscout_io.autopilots.autopilots import Autopilots
@@ -21,8 +21,7 @@ from floodscout_io.autopilots.settings import AutopilotSettings
 from floodscout_io.recordings.bags.reader import Bag
 from floodscout_io.telemetry.bag import read_bag_track
 from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
-from link_sim.follower import LocalFrame
-from link_sim.geodesy import GeodeticPoint
+from link_sim.geodesy import GeodeticPoint, LocalFrame
 
 TIMES = [step / 5 for step in range(16)]
 ANGLE = st.floats(-180, 180)
@@ -46,13 +45,13 @@ def flown(stack, tmp_path, lost=(), **options):
 
 @given(ANGLES, ANGLES)
 def test_rotations_agree_with_pymavlinks_even_straight_down(first, second):
-    turned = Rotation.from_degrees(*first).then(Rotation.from_degrees(*second))
+    turned = Attitude.from_degrees(*first).then(Attitude.from_degrees(*second))
     assert matrix(*turned.degrees()) == pytest.approx(matrix(*first) @ matrix(*second), abs=1e-5)
 
 
 def test_a_camera_that_looks_down_has_all_its_turn_in_the_yaw():
-    assert Rotation.from_degrees(40, -90, 10).degrees() == pytest.approx((50, -90, 0), abs=1e-6)
-    assert Rotation.from_ros(1, 0, 0, 0).degrees() == pytest.approx((90, 0, 0))  # ROS's x is east
+    assert Attitude.from_degrees(40, -90, 10).degrees() == pytest.approx((50, -90, 0), abs=1e-6)
+    assert Attitude.from_ros(1, 0, 0, 0).degrees() == pytest.approx((90, 0, 0))  # ROS's x is east
 
 
 def test_poses_blend_the_short_way_round():
@@ -119,7 +118,7 @@ def test_no_angle_is_invented_without_a_gimbals_report(tmp_path):
 def test_a_gimbals_flags_say_what_its_yaw_is_from(flags, failures, yaw_deg):
     navigator = Navigator(AutopilotSettings(), with_turns=False)
     navigator.position(1, at(47))
-    navigator.attitude(1, Rotation.from_degrees(100, 20, 20))
+    navigator.attitude(1, Attitude.from_degrees(100, 20, 20))
     navigator.gimbal(1, wxyz(matrix(30, -45, 0)), flags=flags, failures=failures)
     angles = next(navigator.samples(to_the_end=True)).pose.angles
     assert (angles and round(angles.yaw_deg)) == yaw_deg
@@ -131,7 +130,7 @@ def test_slow_positions_and_fast_turns_meet_at_each_moment():
     navigator, samples = Navigator(AutopilotSettings(mount="level"), with_turns=True), []
     for step in 2 * list(range(21)):  # a looping bag
         t = step / 10
-        navigator.attitude(t, Rotation.from_degrees(90 * t * t / 4))
+        navigator.attitude(t, Attitude.from_degrees(90 * t * t / 4))
         if step % 10 == 0:
             navigator.position(t, at(40 + t))
         samples += navigator.samples()
@@ -204,7 +203,7 @@ def test_the_simulator_places_any_pose():
 @pytest.mark.parametrize("quaternion", [(math.nan, 0, 0, 0), (0, 0, 0, 0), np.full(4, np.inf)])
 def test_a_quaternion_that_is_no_rotation_is_refused(quaternion):
     with pytest.raises(InputError, match="check its source"):
-        Rotation.checked(*quaternion)
+        Attitude.from_quaternion(*quaternion)
 
 
 def test_px4s_servo_gimbal_gives_no_angles():

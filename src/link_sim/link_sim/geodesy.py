@@ -1,12 +1,12 @@
-"""Places on WGS 84, as metres from one another."""
+"""From places on WGS 84 to the simulator's metres east, north and up."""
 
-import math
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
 
 from floodscout_core.errors import InputError
+from floodscout_core.geometry.pose import Datum, Pose
 from link_sim.channel import Position
-
-_RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,41 @@ class GeodeticPoint:
             raise InputError("a position is not on Earth, or lacks an altitude: check its source")
 
     def seen_from(self, origin: "GeodeticPoint") -> Position:
-        (out, up), (origin_out, origin_up) = self._in_meridian(), origin._in_meridian()
-        turn = math.radians(self.longitude_deg - origin.longitude_deg)
-        outward, upward = out * math.cos(turn) - origin_out, up - origin_up
-        sin, cos = (f(math.radians(origin.latitude_deg)) for f in (math.sin, math.cos))
-        return out * math.sin(turn), cos * upward - sin * outward, cos * outward + sin * upward
+        """Metres east, north and up, on the plane that is level at `origin`."""
+        transformer = _topocentric(origin)
+        return transformer.transform(self.longitude_deg, self.latitude_deg, self.altitude_m)
 
-    def _in_meridian(self) -> tuple[float, float]:
-        """Metres from the Earth's axis, and from the plane of the equator."""
-        latitude = math.radians(self.latitude_deg)
-        normal = _RADIUS_M / math.sqrt(1 - _ECCENTRICITY_SQUARED * math.sin(latitude) ** 2)
-        return (
-            (normal + self.altitude_m) * math.cos(latitude),
-            (normal * (1 - _ECCENTRICITY_SQUARED) + self.altitude_m) * math.sin(latitude),
+
+@functools.lru_cache(maxsize=1)
+def _topocentric(origin: GeodeticPoint) -> Any:
+    import pyproj  # only here, since every command and launch file reads the simulator's options
+
+    return pyproj.Transformer.from_pipeline(
+        "+proj=pipeline +ellps=WGS84 +step +proj=cart +step +proj=topocentric "
+        f"+lat_0={origin.latitude_deg} +lon_0={origin.longitude_deg} +h_0={origin.altitude_m}"
+    )
+
+
+class LocalFrame:
+    """Without an origin, it takes the first position, or home's level below it if that is known."""
+
+    def __init__(self, origin: GeodeticPoint | None, *, altitude_m: float) -> None:
+        """`altitude_m` stands in for a pose that has no height at all."""
+        self._origin, self._altitude_m = origin, altitude_m
+        self._base_m = origin.altitude_m if origin else None
+
+    def position(self, pose: Pose) -> Position:
+        """Metres east, north and up from the origin."""
+        if pose.datum == Datum.HOME and pose.altitude_m is not None:
+            pose = replace(pose, altitude_m=None, above_home_m=pose.altitude_m)
+        if self._base_m is None and pose.altitude_m is not None:
+            self._base_m = pose.altitude_m - (pose.above_home_m or 0.0)
+        if pose.altitude_m is not None and self._base_m is not None:
+            up_m = pose.altitude_m - self._base_m
+        else:
+            up_m = self._altitude_m if pose.above_home_m is None else pose.above_home_m
+        self._origin = origin = self._origin or GeodeticPoint(
+            pose.latitude_deg, pose.longitude_deg, 0.0
         )
+        place = GeodeticPoint(pose.latitude_deg, pose.longitude_deg, origin.altitude_m + up_m)
+        return place.seen_from(origin)

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from floodscout_core.errors import InputError
-from floodscout_core.geometry.rotation import Rotation
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.timeline import Timeline, blend_numbers
 
 MAX_ALTITUDE_M = 100_000.0
@@ -39,17 +39,17 @@ class CameraAngles:
         _check("error_deg", self.error_deg, 0, math.inf)
 
     @classmethod
-    def of(cls, rotation: Rotation, error_deg: float | None = None) -> "CameraAngles":
-        yaw, pitch, roll = rotation.degrees()
+    def of(cls, attitude: Attitude, error_deg: float | None = None) -> "CameraAngles":
+        yaw, pitch, roll = attitude.degrees()
         return cls(yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll, error_deg=error_deg)
 
     @property
-    def rotation(self) -> Rotation:
+    def attitude(self) -> Attitude:
         """Of the camera's own axes: along its line of sight, right, and down the picture."""
-        return Rotation.from_degrees(self.yaw_deg, self.pitch_deg, self.roll_deg)
+        return Attitude.from_degrees(self.yaw_deg, self.pitch_deg, self.roll_deg)
 
     def toward(self, other: "CameraAngles", share: float) -> "CameraAngles":
-        turned = self.rotation.toward(other.rotation, share)
+        turned = self.attitude.toward(other.attitude, share)
         return self.of(turned, _blend(self.error_deg, other.error_deg, share))
 
 

@@ -53,9 +53,8 @@ def project(
     All are NaN for a ray that is too near the horizon, or leaves the terrain model.
     """
     assert pose.angles
-    w, *vector = pose.angles.rotation
     rays = rays_of(camera, pixels)
-    north, east, down = (rays + 2 * np.cross(vector, np.cross(vector, rays) + w * rays)).T
+    north, east, down = np.einsum("ij,nj->in", pose.angles.attitude.rotation.as_matrix(), rays)
     dips, bearings = np.arctan2(down, np.hypot(north, east)), np.arctan2(east, north)
     dips[~(dips >= math.radians(LEAST_DIP_DEG))] = np.nan
     ways = np.column_stack([np.sin(bearings), np.cos(bearings)])

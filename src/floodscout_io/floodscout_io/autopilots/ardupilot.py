@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import Datum, Pose, is_a_place, unless_nan
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_core.messages.from_msg import pose_from_fix, stamp_s
 from floodscout_io.autopilots.adapter import Adapter, Input
 
@@ -58,7 +58,7 @@ class ArduPilot(Adapter):
 
     def _orient(self, time_s: float, message: Any) -> None:
         q = message.pose.orientation
-        self.navigator.attitude(time_s, Rotation.from_ros(q.w, q.x, q.y, q.z))
+        self.navigator.attitude(time_s, Attitude.from_ros(q.w, q.x, q.y, q.z))
 
     def _time_s(self, message: Any, arrival_s: float) -> float:
         if not (theirs_s := stamp_s(message.header)):

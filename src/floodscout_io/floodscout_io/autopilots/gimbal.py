@@ -10,7 +10,7 @@ import enum
 import math
 from typing import NamedTuple
 
-from floodscout_core.geometry.rotation import Rotation
+from floodscout_core.geometry.attitude import Attitude
 
 Vector = tuple[float, float, float]
 
@@ -79,13 +79,13 @@ class GimbalFrameDetector:
         """Whether as much evidence is in as is ever kept."""
         return self._is_given or not -_MOST_AGAINST_DEG < self._mirrored_deg < _MOST_FOR_DEG
 
-    def camera(self, report: Rotation, airframe: Rotation) -> Rotation:
+    def camera(self, report: Attitude, airframe: Attitude) -> Attitude:
         """The camera's attitude, from a report that is measured from the airframe."""
         if self.frame is GimbalFrame.AIRFRAME:
             return airframe.then(report)
         return airframe.then(_turned_by_servos(*self._servo_angles(report, airframe)))
 
-    def observe(self, time_s: float, report: Rotation, airframe: Rotation) -> None:
+    def observe(self, time_s: float, report: Attitude, airframe: Attitude) -> None:
         """Weigh one report. `frame` and `doubt_deg` may change."""
         pan, tilt, roll = self._servo_angles(report, airframe)
         lean_pitch, lean_roll = _lean_at(airframe, pan)
@@ -148,7 +148,7 @@ class GimbalFrameDetector:
         has_signs = self._mirrored_deg > _LEAST_STEP_DEG or is_nadir
         return apart_deg if not self.frame and has_signs and apart_deg > _NOTABLE_DEG else None
 
-    def _servo_angles(self, report: Rotation, airframe: Rotation) -> Vector:
+    def _servo_angles(self, report: Attitude, airframe: Attitude) -> Vector:
         """Pan, tilt and roll in degrees. The tilt may pass straight down."""
         pan, tilt, roll = report.degrees()
         if abs(tilt + 90) <= _LOCKED_DEG:
@@ -163,12 +163,12 @@ class GimbalFrameDetector:
         return pan, tilt, roll
 
 
-def _turned_by_servos(pan: float, tilt: float, roll: float) -> Rotation:
+def _turned_by_servos(pan: float, tilt: float, roll: float) -> Attitude:
     """The roll servo carries the tilt servo, so it turns about the nose and not about the lens."""
-    return Rotation.from_degrees(pan, 0, roll).then(Rotation.from_degrees(0, tilt))
+    return Attitude.from_degrees(pan, 0, roll).then(Attitude.from_degrees(0, tilt))
 
 
-def _lean_at(airframe: Rotation, pan_deg: float) -> tuple[float, float]:
+def _lean_at(airframe: Attitude, pan_deg: float) -> tuple[float, float]:
     """The airframe's pitch and roll in the direction of the pan, as ArduPilot takes them."""
     _, pitch, roll = airframe.degrees()
     cosine, sine = math.cos(math.radians(pan_deg)), math.sin(math.radians(pan_deg))

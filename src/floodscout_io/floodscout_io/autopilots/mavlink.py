@@ -6,8 +6,8 @@ from typing import Any
 from pymavlink.dialects.v20 import common
 
 from floodscout_core.errors import InputError
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import Datum, Pose, is_a_place
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_io.autopilots.adapter import Adapter
 from floodscout_io.autopilots.settings import AutopilotSettings
 from floodscout_io.channels.frames import FrameFinder
@@ -66,7 +66,7 @@ class Mavlink(Adapter):
                 self.navigator.position(time_s, self._pose(message, arrival_s))
             elif kind == _ATTITUDE:
                 angles = map(math.degrees, (message.yaw, message.pitch, message.roll))
-                self.navigator.attitude(time_s, Rotation.from_degrees(*angles))
+                self.navigator.attitude(time_s, Attitude.from_degrees(*angles))
             else:
                 self.navigator.autopilot_time(time_s, message.time_unix_usec / 1e6)
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import Datum
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_core.messages.from_msg import nanoseconds, pose_from_fix, stamp_s
 from floodscout_io.autopilots.adapter import Adapter, Input
 
@@ -38,7 +38,7 @@ class Mavros(Adapter):
     def attitude(self, imu: Any, arrival_s: float) -> None:
         q = imu.orientation
         if imu.orientation_covariance[0] != -1:  # which says that there is no orientation
-            rotation = Rotation.from_ros(q.w, q.x, q.y, q.z)
+            rotation = Attitude.from_ros(q.w, q.x, q.y, q.z)
             self.navigator.attitude(stamp_s(imu.header) or arrival_s, rotation)
 
     def time(self, reference: Any, arrival_s: float) -> None:

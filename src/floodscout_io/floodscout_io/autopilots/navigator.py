@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from floodscout_core.errors import InputError
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import (
     GAP_S,
     HOLD_S,
@@ -16,7 +17,6 @@ from floodscout_core.geometry.pose import (
     PoseSample,
     pose_timeline,
 )
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_core.geometry.timeline import Timeline, blend_numbers
 from floodscout_core.runtime.clock import EARLIEST_DATE_S
 from floodscout_io.autopilots.gimbal import GimbalFrame, GimbalFrameDetector
@@ -38,22 +38,22 @@ _PX4_SERVOS = 30
 
 
 class _Aim(NamedTuple):
-    rotation: Rotation | None
+    attitude: Attitude | None
     is_from_north: bool
     error_deg: float | None = None
 
     def toward(self, other: "_Aim", share: float) -> "_Aim":
-        if not (self.rotation and other.rotation) or self.is_from_north != other.is_from_north:
+        if not (self.attitude and other.attitude) or self.is_from_north != other.is_from_north:
             return _Aim(None, self.is_from_north)
         error_deg = max(self.error_deg or 0, other.error_deg or 0) or None
-        return _Aim(self.rotation.toward(other.rotation, share), self.is_from_north, error_deg)
+        return _Aim(self.attitude.toward(other.attitude, share), self.is_from_north, error_deg)
 
 
 class _Report(NamedTuple):
     time_s: float
     aim: _Aim
     """As it is taken unless it is measured from the airframe."""
-    rotation: Rotation | None
+    attitude: Attitude | None
     is_stowed: bool
 
 
@@ -65,7 +65,7 @@ class Navigator:
 
     def __init__(self, settings: AutopilotSettings, *, with_turns: bool) -> None:
         self._settings, self._with_turns = settings, with_turns
-        self._mount = Rotation.from_degrees(
+        self._mount = Attitude.from_degrees(
             settings.mount_yaw_deg, settings.mount_pitch_deg, settings.mount_roll_deg
         )
         known = None if settings.gimbal_frame == "auto" else GimbalFrame(settings.gimbal_frame)
@@ -91,7 +91,7 @@ class Navigator:
             raise InputError("a height above home is not a height: check its source")
         self._add("heights", time_s, float(above_home_m))
 
-    def attitude(self, time_s: float, airframe: Rotation) -> None:
+    def attitude(self, time_s: float, airframe: Attitude) -> None:
         self._add("attitudes", time_s, airframe)
         self._check_reports()
         self._turn(time_s)
@@ -110,13 +110,13 @@ class Navigator:
         is_from_north = bool(flags & _YAW_IN_EARTH_FRAME) or (
             not flags & _YAW_IN_VEHICLE_FRAME and bool(flags & _YAW_LOCK)
         )
-        rotation = None if failures & _GIMBAL_FAILURES else Rotation.checked(*wxyz)
+        attitude = None if failures & _GIMBAL_FAILURES else Attitude.from_quaternion(*wxyz)
         is_unclear = flags == _PX4_SERVOS and self._settings.gimbal_frame == "auto"
-        aim = _Aim(None if is_unclear else rotation, is_from_north and flags != _PX4_SERVOS)
+        aim = _Aim(None if is_unclear else attitude, is_from_north and flags != _PX4_SERVOS)
         if not self.gimbal_frame.is_from_airframe:  # it need not wait for the airframe's attitude
             self._add("aims", time_s, aim._replace(error_deg=self.gimbal_frame.doubt_deg))
         is_stowed = bool(flags & _STOWED) and flags != _PX4_SERVOS
-        self._reports.append(_Report(time_s, aim, rotation, is_stowed))
+        self._reports.append(_Report(time_s, aim, attitude, is_stowed))
         self._check_reports()
         self._turn(time_s)
         if is_unclear and not self.gimbal_frame.is_from_airframe:
@@ -147,16 +147,16 @@ class Navigator:
         """Set each of the gimbal's reports against the airframe's attitude, once that is known."""
         detector, attitudes = self.gimbal_frame, self._timelines["attitudes"]
         while self._reports:
-            time_s, aim, rotation, is_stowed = self._reports[0]
+            time_s, aim, attitude, is_stowed = self._reports[0]
             is_early = attitudes.is_due(time_s - _SAME_MOMENT_S, now_s=self._reports[-1].time_s)
             if is_early and not to_the_end:
                 return
             self._reports.popleft()
             airframe, was_withheld = attitudes.at(time_s), detector.is_from_airframe
-            if rotation and airframe and not is_stowed:
-                detector.observe(time_s, rotation, airframe)
+            if attitude and airframe and not is_stowed:
+                detector.observe(time_s, attitude, airframe)
             if detector.is_from_airframe:
-                camera = detector.camera(rotation, airframe) if rotation and airframe else None
+                camera = detector.camera(attitude, airframe) if attitude and airframe else None
                 self._timelines["aims"].add(time_s, _Aim(camera, is_from_north=True))
             elif was_withheld or time_s >= self._timelines["aims"].latest_s:
                 self._timelines["aims"].add(time_s, aim._replace(error_deg=detector.doubt_deg))
@@ -171,20 +171,20 @@ class Navigator:
         return PoseSample(time_s=time_s, pose=pose, utc_s=utc_s)
 
     def _angles(self, time_s: float) -> CameraAngles | None:
-        airframe: Rotation | None = self._timelines["attitudes"].at(time_s)
+        airframe: Attitude | None = self._timelines["attitudes"].at(time_s)
         if self._settings.mount == "fixed":
             return CameraAngles.of(airframe.then(self._mount)) if airframe else None
         aim: _Aim | None = _Aim(self._mount, is_from_north=False)
         if self._settings.mount == "gimbal":
             aim = self._timelines["aims"].at(time_s)
-        if not (aim and aim.rotation):
+        if not (aim and aim.attitude):
             return None
         if aim.is_from_north:
-            return CameraAngles.of(aim.rotation, aim.error_deg)
+            return CameraAngles.of(aim.attitude, aim.error_deg)
         if not airframe:
             return None
-        heading = Rotation.from_degrees(airframe.degrees()[0])
-        return CameraAngles.of(heading.then(aim.rotation), aim.error_deg)
+        heading = Attitude.from_degrees(airframe.degrees()[0])
+        return CameraAngles.of(heading.then(aim.attitude), aim.error_deg)
 
     def _turn(self, time_s: float) -> None:
         if self._with_turns and abs(time_s - self._turned_s) >= _TURN_EVERY_S:
@@ -205,7 +205,7 @@ class Navigator:
         self._timelines: dict[str, Timeline[Any]] = {
             "positions": pose_timeline(),
             "heights": Timeline(blend_numbers, gap_s=GAP_S, hold_s=HOLD_S),
-            "attitudes": Timeline(Rotation.toward, gap_s=_TURN_GAP_S, hold_s=_TURN_HOLD_S),
+            "attitudes": Timeline(Attitude.toward, gap_s=_TURN_GAP_S, hold_s=_TURN_HOLD_S),
             "aims": Timeline(_Aim.toward, gap_s=_TURN_GAP_S, hold_s=_TURN_HOLD_S),
         }
         self._pending: list[float] = []

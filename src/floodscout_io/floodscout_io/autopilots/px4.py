@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import Datum, Pose, is_a_place, unless_nan
-from floodscout_core.geometry.rotation import Rotation
 from floodscout_core.runtime.clock import EARLIEST_DATE_S
 from floodscout_io.autopilots.adapter import Adapter, Input
 
@@ -46,7 +46,9 @@ class Px4(Adapter):
         self.navigator.position(self._time_s(message, arrival_s), pose)
 
     def attitude(self, message: Any, arrival_s: float) -> None:
-        self.navigator.attitude(self._time_s(message, arrival_s), Rotation.checked(*message.q))
+        self.navigator.attitude(
+            self._time_s(message, arrival_s), Attitude.from_quaternion(*message.q)
+        )
 
     def receiver(self, message: Any, arrival_s: float) -> None:
         if _FIX_3D <= message.fix_type <= _FIX_RTK:

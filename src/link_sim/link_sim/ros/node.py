@@ -14,7 +14,7 @@ from floodscout_core.messages.topics import Topic
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.health import Health, Level
 from link_sim.channel import Position
-from link_sim.follower import LocalFrame
+from link_sim.geodesy import LocalFrame
 from link_sim.ros.relay import Relay
 from link_sim.settings import LinkSettings
 from link_sim.simulated_channel import SimulatedChannel
