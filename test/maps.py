@@ -13,11 +13,12 @@ import rasterio
 from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.grid import to_cells
-from floodscout_ground.mission.mapper import Mapper, Sighting
+from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.mission.store import MapStore, MaskKey
 from floodscout_ground.roads.status import Finding, load_roads
@@ -63,19 +64,19 @@ def scene(*patches, ground="grass"):
     return mask
 
 
-def sighting(mask, at=None, *, time_s=0, number=None, drone=1, **facts):
+def keyed_mask(mask, at=None, *, time_s=0, number=None, drone=1, **facts):
     key = MaskKey(drone, 0, round(time_s) if number is None else number)
     facts = {"pose": at or pose(), "camera": CAMERA, "classes": FLOODNET} | facts
-    return Sighting(key=key, time_s=NOON_S + time_s, mask=mask, **facts)
+    return key, PosedMask(time_s=NOON_S + time_s, mask=mask, **facts)
 
 
-def make_mission(folder, *sightings, **ground):
+def make_mission(folder, *masks, **ground):
     folder.mkdir(exist_ok=True)
     with contextlib.closing(MapStore(folder, Clock.UTC)) as store:
         settings = GroundSettings(**ground or {"takeoff_height_m": "0"})
         mapper = Mapper(store, HeightModel(settings, guesses=False))
-        for each in sightings:
-            mapper.add(each)
+        for each in masks:
+            mapper.add(*each)
         mapper.settle()
         store.commit()
     return folder

@@ -16,6 +16,7 @@ from floodscout import MapSettings, make_map
 from floodscout.mapping.flight_segmenter import FlightSegmenter
 from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import CameraAngles
+from floodscout_core.masks.task_mask import Rectangle
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import tiles
 from floodscout_ground.mission.cells import (
@@ -28,6 +29,7 @@ from floodscout_ground.mission.cells import (
 )
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.snapshot import open_map
+from floodscout_ground.mission.tiles import MaskKey
 from floodscout_io.recordings.footage import open_flight
 from maps import (
     GEOD,
@@ -37,11 +39,11 @@ from maps import (
     cells_at,
     degrees,
     findings_at,
+    keyed_mask,
     kinds_at,
     make_mission,
     pose,
     scene,
-    sighting,
 )
 from masks import blobs
 from ttr_segmentation.segmenter import Segmenter
@@ -51,7 +53,7 @@ WET, LAND, TREES = scene(ground="water"), scene(), scene(ground="tree")
 
 
 def each_second(masks, start_s=0, **facts):
-    return [sighting(mask, time_s=start_s + n, **facts) for n, mask in enumerate(masks)]
+    return [keyed_mask(mask, time_s=start_s + n, **facts) for n, mask in enumerate(masks)]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def each_second(masks, start_s=0, **facts):
 )
 def test_near_views_win_and_water_rises_sooner_than_it_falls(tmp_path, first, second, kind):
     views = [
-        sighting(mask, pose(up=up), time_s=time_s, drone=drone)
+        keyed_mask(mask, pose(up=up), time_s=time_s, drone=drone)
         for drone, (mask, up, time_s) in enumerate((first, second))
     ]
     for name, order in ("as seen", views), ("late", views[::-1]):
@@ -108,7 +110,7 @@ def test_a_stray_is_outweighed_but_only_later_dry_ground_clears_a_road(
 
 @pytest.mark.parametrize("number", range(8))
 def test_a_second_drone_does_not_erase_the_water_whatever_its_pictures_number(tmp_path, number):
-    other = sighting(LAND, pose(up=85), time_s=2, drone=2, number=number)
+    other = keyed_mask(LAND, pose(up=85), time_s=2, drone=2, number=number)
     assert kinds_at(make_mission(tmp_path, *each_second([WET] * 2), other), (0, 0)) == [WATER]
 
 
@@ -122,7 +124,7 @@ def test_a_cell_has_its_time_and_more_confidence_as_pictures_agree(tmp_path):
 @pytest.mark.parametrize("glint", [0, 2, 5])
 def test_one_nearer_dry_picture_does_not_undo_several_wet_ones(tmp_path, glint):
     views = [
-        sighting(LAND if n == glint else WET, pose(up=100 - 15 * (n == glint)), time_s=n)
+        keyed_mask(LAND if n == glint else WET, pose(up=100 - 15 * (n == glint)), time_s=n)
         for n in range(6)
     ]
     seen = cells_at(make_mission(tmp_path, *views), (0, 0))
@@ -130,8 +132,8 @@ def test_one_nearer_dry_picture_does_not_undo_several_wet_ones(tmp_path, glint):
 
 
 def test_the_exact_copy_of_a_picture_takes_the_place_of_its_preview(tmp_path):
-    exact = sighting(scene(POND, ("unknown", 50, -100, 100, 100)))
-    preview = sighting(scene(("water", -25, -25, 25, 25)), coarse_grid=(25, 25))
+    exact = keyed_mask(scene(POND, ("unknown", 50, -100, 100, 100)))
+    preview = keyed_mask(scene(("water", -25, -25, 25, 25)), coarse_grid=(25, 25))
     alone = make_mission(tmp_path / "alone", exact)
     for name, views in ("a", [preview, exact]), ("b", [exact, preview]):
         for view in views:
@@ -140,9 +142,11 @@ def test_the_exact_copy_of_a_picture_takes_the_place_of_its_preview(tmp_path):
 
 
 def test_a_lesser_copy_takes_no_water_away(tmp_path):
-    finer = sighting(scene(POND), coarse_grid=(100, 100))
-    preview = sighting(scene(("water", 40, 40, 60, 60)), coarse_grid=(10, 10))
-    part = sighting(scene(("grass", -10, -10, 10, 10), ground="unknown"), is_partial=True)
+    finer = keyed_mask(scene(POND), coarse_grid=(100, 100))
+    preview = keyed_mask(scene(("water", 40, 40, 60, 60)), coarse_grid=(10, 10))
+    part = keyed_mask(
+        scene(("grass", -10, -10, 10, 10), ground="unknown"), lost=(Rectangle(0, 0, 200, 90),)
+    )
     make_mission(tmp_path, finer, preview, part)
     assert kinds_at(tmp_path, (0, 0), (50, 50), (-50, 0)) == [WATER, WATER, DRY]
 
@@ -154,10 +158,12 @@ def test_any_order_gives_the_same_map(tmp_path, seed, monkeypatch):
         at = pose(rng.uniform(-10, 10), up=rng.uniform(55, 65), pitch=rng.uniform(-90, -60))
         time_s = rng.choice([0, 45, 300, 4000]) + number
         mask = blobs(200, 200, seed=rng.randrange(5), values=(9, 5, 6, 4, 1))
-        views.append(sighting(mask, at, time_s=time_s, number=number, drone=rng.randrange(3)))
-    in_order = make_mission(tmp_path / "in order", *sorted(views, key=lambda view: view.time_s))
-    sketches = [dataclasses.replace(view, mask=WET, coarse_grid=(9, 9)) for view in views[:6]]
-    mixed = rng.sample(again := views + views[:6] + sketches, len(again))
+        views.append(keyed_mask(mask, at, time_s=time_s, number=number, drone=rng.randrange(3)))
+    in_order = make_mission(tmp_path / "in order", *sorted(views, key=lambda view: view[1].time_s))
+    previews = [
+        (key, dataclasses.replace(view, mask=WET, coarse_grid=(9, 9))) for key, view in views[:6]
+    ]
+    mixed = rng.sample(again := views + views[:6] + previews, len(again))
     monkeypatch.setattr(tiles, "_MOST_VIEWS", 14)
     for start in range(0, len(mixed), 12):
         make_mission(tmp_path / "mixed", *mixed[start : start + 12])
@@ -166,26 +172,26 @@ def test_any_order_gives_the_same_map(tmp_path, seed, monkeypatch):
 
 def test_a_shallow_or_unsure_view_shows_water_but_no_dry_ground(tmp_path):
     mask = scene(("water", -100, -12, 100, -2), ground="dry road")
-    make_mission(tmp_path / "low", sighting(mask, pose(-150, up=60, yaw=90, pitch=-25)))
+    make_mission(tmp_path / "low", keyed_mask(mask, pose(-150, up=60, yaw=90, pitch=-25)))
     assert kinds_at(tmp_path / "low", (-100, 0), (-70, 0), (-40, 0)) == [DRY, OBLIQUE, WATER]
     assert findings_at(tmp_path / "low", -100, -70, -40) == ["CLEAR", "UNSEEN", "FLOODED"]
 
     lost = dataclasses.replace(pose(), horizontal_error_m=20)
-    make_mission(tmp_path / "lost", sighting(WET), sighting(LAND, lost, time_s=3600))
+    make_mission(tmp_path / "lost", keyed_mask(WET), keyed_mask(LAND, lost, time_s=3600))
     assert findings_at(tmp_path / "lost", 0) == ["FLOODED"]
 
 
 def test_water_from_a_later_pass_casts_doubt_as_far_as_both_errors_reach(tmp_path):
-    later = sighting(scene(("water", -5, 13, 5, 30), ground="unknown"), time_s=600)
-    together = sighting(scene(("water", -5, 13, 5, 30)))
-    assert findings_at(make_mission(tmp_path / "a", sighting(LAND), later), 0) == ["NEAR_WATER"]
+    later = keyed_mask(scene(("water", -5, 13, 5, 30), ground="unknown"), time_s=600)
+    together = keyed_mask(scene(("water", -5, 13, 5, 30)))
+    assert findings_at(make_mission(tmp_path / "a", keyed_mask(LAND), later), 0) == ["NEAR_WATER"]
     assert findings_at(make_mission(tmp_path / "b", together), 0) == ["CLEAR"]
 
 
 @pytest.mark.parametrize("name", ["tree", "unknown"])
 def test_a_road_is_not_clear_by_the_grass_beside_what_may_hide_it(tmp_path, name):
     wide, speck = (name, -60, 3, 60, 12), ("unknown", 80, 3, 90, 5)
-    make_mission(tmp_path, sighting(scene(wide, speck, ("dry road", 0, -5, 60, -1))))
+    make_mission(tmp_path, keyed_mask(scene(wide, speck, ("dry road", 0, -5, 60, -1))))
     assert findings_at(tmp_path, -30, 30, 85) == ["UNSEEN", "CLEAR", "CLEAR"]
 
 
@@ -212,9 +218,7 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
     flight_segmenter = FlightSegmenter(
         Segmenter(SegmenterSettings(reuse="off")), HeightModel(settings), settings
     )
-    seen = flight_segmenter.sightings(
-        open_flight(tmp_path / "photos", settings), 1, threading.Event()
-    )
+    seen = flight_segmenter.masks(open_flight(tmp_path / "photos", settings), threading.Event())
 
     home = float(truth[0]["latitude"]), float(truth[0]["longitude"])
     side, step_m, views = 800, 3.0, []
@@ -229,7 +233,7 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
             view.pose, latitude_deg=latitude, longitude_deg=longitude, above_home_m=height_m,
             angles=CameraAngles.of(Attitude.from_quaternion(w, x, y, z)),
         )  # fmt: skip
-        views.append(dataclasses.replace(view, pose=true))
+        views.append((MaskKey(1, 0, len(views)), dataclasses.replace(view, pose=true)))
 
         bearing_deg, _, apart_m = GEOD.inv(*home[::-1], longitude, latitude)
         under = apart_m * np.array(

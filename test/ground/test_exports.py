@@ -21,10 +21,10 @@ from maps import (
     POND,
     TOWN,
     degrees,
+    keyed_mask,
     make_mission,
     pose,
     scene,
-    sighting,
     write_osm,
 )
 
@@ -43,7 +43,7 @@ def tool(*command):
 def made(request, tmp_path_factory):
     """At the middle of a UTM zone, on the edge of two, and on the 180th meridian."""
     folder, home = tmp_path_factory.mktemp("exports"), request.param
-    make_mission(folder / "mission", sighting(scene(*PATCHES), pose(home=home)))
+    make_mission(folder / "mission", keyed_mask(scene(*PATCHES), pose(home=home)))
     roads = write_osm(folder / "roads.osm", TOWN, FARM, home)
     make_map(folder / "mission", folder / "map", MapSettings(roads=str(roads)))
     return folder / "map", home
@@ -113,7 +113,9 @@ def test_the_printout_is_one_page_that_says_what_is_cut_and_what_is_unknown(made
 
 
 def test_far_apart_areas_get_small_rasters_of_their_own(tmp_path):
-    views = [sighting(scene(POND), pose(east), drone=n) for n, east in enumerate((0, 150, 400_000))]
+    views = [
+        keyed_mask(scene(POND), pose(east), drone=n) for n, east in enumerate((0, 150, 400_000))
+    ]
     make_map(make_mission(tmp_path / "mission", *views), tmp_path / "map")
     widths = {}
     for path in (tmp_path / "map").glob("flood*.tif"):

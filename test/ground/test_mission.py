@@ -26,11 +26,11 @@ from maps import (
     ID,
     POND,
     cells_at,
+    keyed_mask,
     kinds_at,
     make_mission,
     pose,
     scene,
-    sighting,
     summary,
     write_terrain,
 )
@@ -52,7 +52,7 @@ def test_each_class_lands_where_it_was_anywhere_on_earth(tmp_path, home):
         ("flooded building", -10, -60, 10, -40),
         ("unknown", 70, 70, 90, 90),
     )
-    make_mission(tmp_path, sighting(mask, pose(home=home)))
+    make_mission(tmp_path, keyed_mask(mask, pose(home=home)))
     expected = {
         (11, 11): WATER,
         (59, 49): WATER,
@@ -76,7 +76,7 @@ def test_each_class_lands_where_it_was_anywhere_on_earth(tmp_path, home):
 
 def test_an_oblique_view_is_placed_by_trigonometry_and_ends_short_of_the_horizon(tmp_path):
     mask = scene(("water", -100, 0, 100, 20))  # from the middle to 11.3 degrees above it
-    make_mission(tmp_path, sighting(mask, pose(yaw=90, pitch=-45)))
+    make_mission(tmp_path, keyed_mask(mask, pose(yaw=90, pitch=-45)))
     far_m = 100 / math.tan(math.radians(45) - math.atan(0.2))
     places = [(east, 0) for east in (-3, 3, 98, 102, far_m - 2, far_m + 2, 380, 600)]
     assert kinds_at(tmp_path, *places) == [UNSEEN, DRY, DRY, WATER, WATER, OBLIQUE, OBLIQUE, UNSEEN]
@@ -93,13 +93,17 @@ def test_distortion_is_followed(tmp_path):
         distortion=(-0.1, 0, 0, 0),
     )
     # 80 m out is drawn at 80 * (1 - 0.1 * 0.64) = 75 pixels.
-    make_mission(tmp_path, sighting(scene(("water", 75, -100, 100, 100)), camera=lens))
+    make_mission(tmp_path, keyed_mask(scene(("water", 75, -100, 100, 100)), camera=lens))
     assert kinds_at(tmp_path, (78, 0), (82, 0)) == [DRY, WATER]
 
 
 def test_the_takeoffs_height_scales_the_map_and_a_guess_at_it_is_told(tmp_path):
-    given_ = make_mission(tmp_path / "a", sighting(scene(POND), pose(up=70)), takeoff_height_m="30")
-    guessed = make_mission(tmp_path / "b", sighting(scene(POND), pose(up=70)), takeoff_height_m="")
+    given_ = make_mission(
+        tmp_path / "a", keyed_mask(scene(POND), pose(up=70)), takeoff_height_m="30"
+    )
+    guessed = make_mission(
+        tmp_path / "b", keyed_mask(scene(POND), pose(up=70)), takeoff_height_m=""
+    )
     assert kinds_at(given_, (18, 0), (22, 0)) == [WATER, DRY] and not summary(given_)["notes"]
     assert "takeoff_height_m" in summary(guessed)["notes"][0]
     assert cells_at(guessed, (60, 0)).error > 2 * cells_at(given_, (60, 0)).error
@@ -107,7 +111,7 @@ def test_the_takeoffs_height_scales_the_map_and_a_guess_at_it_is_told(tmp_path):
 
 def test_ground_behind_a_ridge_stays_unseen(tmp_path):
     dem = write_terrain(tmp_path / "dem.tif", lambda x, y: 500 + 50 * (abs(x - 100) < 10))
-    view = sighting(LAND, pose(yaw=90, pitch=-45))
+    view = keyed_mask(LAND, pose(yaw=90, pitch=-45))
     make_mission(tmp_path, view, dem=dem, takeoff=TAKEOFF)
     # From 100 m, a wall of 50 m that ends at 110 m hides all up to 220 m.
     places = (50, 0), (140, 0), (200, 0), (280, 0)
@@ -119,7 +123,7 @@ def test_ground_behind_a_ridge_stays_unseen(tmp_path):
 )
 def test_a_terrain_model_never_shifts_the_map_silently(tmp_path, east, takeoff, cause):
     dem = write_terrain(tmp_path / "dem.tif", lambda x, y: 500 + 0 * x)
-    views = [sighting(WET, pose(east + 5 * n), time_s=n) for n in range(4)]
+    views = [keyed_mask(WET, pose(east + 5 * n), time_s=n) for n in range(4)]
     found = summary(make_mission(tmp_path, *views, dem=dem, takeoff=takeoff))
     ((why, count),) = found["pictures_left_off"].items()
     assert cause in why and (count, found["flooded_area_ha"]) == (4, 0)
@@ -128,7 +132,7 @@ def test_a_terrain_model_never_shifts_the_map_silently(tmp_path, east, takeoff, 
 @pytest.mark.parametrize("wild", [{0}, {3}, {7}, {3, 4}])
 @pytest.mark.parametrize("jump", [{"east": 900}, {"home": (-20.0, 120.0)}, {"up": 900}])
 def test_a_wild_position_is_left_off(tmp_path, wild, jump):
-    views = [sighting(WET, pose(**jump) if n in wild else pose(n), time_s=n) for n in range(8)]
+    views = [keyed_mask(WET, pose(**jump) if n in wild else pose(n), time_s=n) for n in range(8)]
     found = summary(make_mission(tmp_path, *views))
     assert found["pictures_left_off"] == {mapper.STRAY: len(wild)}
     assert found["flooded_area_ha"] == pytest.approx(4.1, abs=0.1)
@@ -152,7 +156,7 @@ def test_a_wild_position_is_left_off(tmp_path, wild, jump):
     ],
 )
 def test_what_cannot_be_placed_is_counted_and_left_off(tmp_path, facts, cause):
-    found = summary(make_mission(tmp_path, sighting(LAND, **facts), takeoff_height_m="30"))
+    found = summary(make_mission(tmp_path, keyed_mask(LAND, **facts), takeoff_height_m="30"))
     ((why, count),) = found["pictures_left_off"].items()
     assert cause in why and (count, found["pictures_mapped"], found["dry_area_ha"]) == (1, 0, 0)
 
@@ -182,13 +186,13 @@ def test_only_a_classs_role_makes_ground_dry(tmp_path):
     }
     own = ClassTable(tuple(MaskClass(name=n, color_rgb=(0, 0, 0), role=r) for n, r in expected))
     stripes = np.tile(np.arange(200, dtype=np.uint8) // 20, (200, 1))
-    make_mission(tmp_path, sighting(LAND), sighting(stripes, time_s=600, classes=own))
+    make_mission(tmp_path, keyed_mask(LAND), keyed_mask(stripes, time_s=600, classes=own))
     places = [(20 * index - 90, 0) for index in range(len(own))]
     assert kinds_at(tmp_path, *places) == list(expected.values())
 
 
 def test_tiles_leave_memory_and_come_back_whole(tmp_path, monkeypatch):
-    views = [sighting(scene(POND), pose(50 * (20 - abs(n - 20))), time_s=n) for n in range(41)]
+    views = [keyed_mask(scene(POND), pose(50 * (20 - abs(n - 20))), time_s=n) for n in range(41)]
     roomy = make_mission(tmp_path / "roomy", *views)
     monkeypatch.setattr(tiles, "_HELD_TILES", 2)
     tight = make_mission(tmp_path / "tight", *views)
@@ -199,7 +203,7 @@ def test_tiles_leave_memory_and_come_back_whole(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shrink", [1, 16, 256, 4096])
 def test_no_water_is_lost_to_zooming_out_and_nothing_turns_dry(tmp_path, shrink):
-    make_mission(tmp_path, sighting(scene(("water", 0, 0, 2, 2))))
+    make_mission(tmp_path, keyed_mask(scene(("water", 0, 0, 2, 2))))
     x, y = (to_cells(*HOME)[0] // 4096 * 4096).astype(int).tolist()
     with open_map(tmp_path) as snapshot:
         box = Box(x, y, x + 4096, y + 4096)

@@ -32,10 +32,10 @@ from maps import (
     POND,
     TOWN,
     degrees,
+    keyed_mask,
     make_mission,
     pose,
     scene,
-    sighting,
     write_osm,
 )
 
@@ -43,7 +43,7 @@ EAST_WEST = [(-150, 0), (150, 0)]
 
 
 def status(folder, ways, *patches, places=(), after_s=0, home=HOME):
-    make_mission(folder, sighting(scene(*patches), pose(home=home)))
+    make_mission(folder, keyed_mask(scene(*patches), pose(home=home)))
     return states(folder, write_osm(folder / "roads.osm", ways, places, home), after_s)
 
 
@@ -97,7 +97,7 @@ def test_water_under_a_bridge_does_not_cut_it_and_a_tunnel_is_never_seen(
 def test_a_dry_bridge_says_nothing_of_the_underpass(tmp_path):
     found = status(tmp_path, [({"bridge": "yes"}, EAST_WEST), ({}, [(0, -90), (0, 90)])])
     assert findings(found, (5, 0), (0, 5), (0, 30)) == ["CLEAR", "UNSEEN", "CLEAR"]
-    make_mission(tmp_path, sighting(scene(("water", -3, 5, 3, 9)), time_s=1))
+    make_mission(tmp_path, keyed_mask(scene(("water", -3, 5, 3, 9)), time_s=1))
     found = states(tmp_path, tmp_path / "roads.osm")
     assert findings(found, (5, 0), (0, 7)) == ["CLEAR", "FLOODED"]
 
@@ -119,7 +119,7 @@ def test_a_road_under_any_deck_is_unseen(tmp_path, above, tags):
 def test_only_dry_ground_opens_a_flooded_road(tmp_path, name):
     status(tmp_path, [({}, EAST_WEST)], POND)
     for time_s, ground, finding in (10, name, "FLOODED"), (320, "dry road", "CLEAR"):
-        make_mission(tmp_path, sighting(scene(ground=ground), pose(up=40), time_s=time_s))
+        make_mission(tmp_path, keyed_mask(scene(ground=ground), pose(up=40), time_s=time_s))
         assert findings(states(tmp_path, tmp_path / "roads.osm"), (0, 0)) == [finding]
 
 
@@ -174,7 +174,9 @@ def test_where_there_is_no_route_it_says_why(tmp_path, end, cause):
 def test_roads_follow_the_map_as_it_changes(tmp_path):
     roads = load_roads(RoadSettings(roads=str(write_osm(tmp_path / "roads.osm", TOWN))))
     for time_s, patches, finding in (0, [], "CLEAR"), (1, [POND], "FLOODED"):
-        with open_map(make_mission(tmp_path, sighting(scene(*patches), time_s=time_s))) as snapshot:
+        with open_map(
+            make_mission(tmp_path, keyed_mask(scene(*patches), time_s=time_s))
+        ) as snapshot:
             assert findings(roads.status(snapshot, NOON_S), (10, 0)) == [finding]
 
 
@@ -240,7 +242,7 @@ def test_no_route_on_real_streets_crosses_the_water(shared_data, tmp_path, name)
     spots = longitude_latitude(read_extract(path).points)[:, ::-1]
     home = tuple(spots[np.abs(spots - np.median(spots, 0)).sum(1).argmin()])
     mask = np.where(scene(("water", -8, -30, 8, 30)) == ID["water"], ID["water"], ID["dry road"])
-    make_mission(tmp_path, sighting(mask.astype(np.uint8), pose(up=200, home=home)))
+    make_mission(tmp_path, keyed_mask(mask.astype(np.uint8), pose(up=200, home=home)))
     status, count = states(tmp_path, path), 0
     assert RoadReport(status).summary["cut"]
     with open_map(tmp_path) as snapshot:

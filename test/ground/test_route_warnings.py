@@ -17,15 +17,15 @@ from floodscout_ground.roads.osm import read_extract
 from floodscout_ground.roads.route import plan_route
 from floodscout_ground.roads.status import load_roads
 from floodscout_ground.settings import RoadSettings
-from maps import FARM, HOME, TOWN, degrees, make_mission, pose, scene, sighting, write_osm
+from maps import FARM, HOME, TOWN, degrees, keyed_mask, make_mission, pose, scene, write_osm
 
 STREET = [({"name": "High Street"}, [(-80, 0), (80, 0)])]
 HOUSE = "dry building", -6, 34, 6, 46
 TIMED_OUT = '<remark> runtime error: Query timed out in "print" after 26 seconds. </remark>'
 
 
-def route_to(folder, end, *sightings, home=HOME, **ground):
-    make_mission(folder, *sightings, **ground)
+def route_to(folder, end, *masks, home=HOME, **ground):
+    make_mission(folder, *masks, **ground)
     roads = load_roads(RoadSettings(roads=str(write_osm(folder / "a.osm", STREET, home=home))))
     with open_map(folder) as snapshot:
         return plan_route(snapshot, roads, degrees(-70, 0, home), degrees(*end, home), wall_s=None)
@@ -33,7 +33,7 @@ def route_to(folder, end, *sightings, home=HOME, **ground):
 
 @pytest.mark.parametrize("home", [HOME, (-16.8, 179.99999)])
 def test_a_route_to_a_house_in_water_tells_of_the_water_before_it(tmp_path, home):
-    view = sighting(scene(("water", -30, 20, 30, 60), HOUSE), pose(home=home))
+    view = keyed_mask(scene(("water", -30, 20, 30, 60), HOUSE), pose(home=home))
     route = route_to(tmp_path, (0, 40), view, home=home)
     (warning,) = route["warnings"]
     found = re.fullmatch(
@@ -56,13 +56,13 @@ def test_a_route_to_a_house_in_water_tells_of_the_water_before_it(tmp_path, home
     ],
 )
 def test_water_at_the_place_or_beside_the_way_to_it_is_told(tmp_path, end, patches, words):
-    route = route_to(tmp_path, end, sighting(scene(*patches)))
+    route = route_to(tmp_path, end, keyed_mask(scene(*patches)))
     assert route["summary"].startswith(words) if words else not route["warnings"]
 
 
 def test_a_route_says_what_its_map_assumes_and_lacks(tmp_path, capsys):
-    assert not route_to(tmp_path / "given", (70, 0), sighting(scene()))["notes"]
-    views = sighting(scene()), sighting(scene(), time_s=1, camera=None)
+    assert not route_to(tmp_path / "given", (70, 0), keyed_mask(scene()))["notes"]
+    views = keyed_mask(scene()), keyed_mask(scene(), time_s=1, camera=None)
     route = route_to(tmp_path, (70, 0), *views, takeoff_height_m="")
     assert "level with the take-off" in route["notes"][0] and route["notes"][1].startswith("1 of")
     command = ["route", str(tmp_path), "--start=48,10.9995", "--end=48,11.0005"]
@@ -76,7 +76,7 @@ def test_a_route_says_what_its_map_assumes_and_lacks(tmp_path, capsys):
     ("easts", "note"), [([0], ""), ([9000], coverage.ELSEWHERE), ([0, 9000], coverage.PARTLY)]
 )
 def test_ground_beyond_the_extract_is_noted(tmp_path, easts, note):
-    make_mission(tmp_path, *(sighting(scene(), pose(x), drone=n) for n, x in enumerate(easts)))
+    make_mission(tmp_path, *(keyed_mask(scene(), pose(x), drone=n) for n, x in enumerate(easts)))
     roads = load_roads(RoadSettings(roads=str(write_osm(tmp_path / "a.osm", TOWN))))
     with open_map(tmp_path) as snapshot:
         assert coverage.coverage_note(snapshot, roads.network) == note
@@ -148,7 +148,7 @@ def test_a_damaged_edited_extract_is_read_or_refused(tmp_path_factory, name, dat
 
 
 def test_the_extracts_from_the_field(shared_data, tmp_path, capsys):
-    make_mission(tmp_path, sighting(scene()))
+    make_mission(tmp_path, keyed_mask(scene()))
     command = ["route", str(tmp_path), "--start=47.2,8.399", "--end=47.2,8.401", "--roads"]
     assert main([*command, str(shared_data.parent / "cases/osm_deleted_way/a.osm")]) == 0
     assert re.search(r"Long Way, 8(19|2[01]) m", capsys.readouterr().out)

@@ -13,12 +13,11 @@ from pymavlink.dialects.v20 import common
 from floodscout import InputError, MapSettings, make_map
 from floodscout.cli import main
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_ground.mission.cells import DRY, UNSEEN, WATER
 from floodscout_link.files.recording import Recorder
 from floodscout_link.files.sources import PacketFile, kind_of
 from floodscout_link.files.unpack import unpack
-from floodscout_link.protocol.metadata import StreamMetadata
-from floodscout_link.sender.observation import Observation
 from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
 from maps import CAMERA, NOON_S, POND, kinds_at, pose, scene
@@ -32,16 +31,17 @@ VIEW = scene(POND, STREAM)
 
 def fly(store, count=4, *, north=0, is_verified=True, unvalidated=False, **options):
     """East at 50 m/s. Returns what the radio would carry, with its times."""
-    metadata = StreamMetadata(classes=FLOODNET, camera=CAMERA, unvalidated=unvalidated)
     sent = []
     with contextlib.closing(Sender(SenderSettings(store=str(store), **options))) as sender:
         for step in range(10 * count + 30):
             if not step % 10 and step < 10 * count:
-                seen = Observation(
+                seen = PosedMask(
                     mask=VIEW if not step else scene(ground="nothing" if step < 30 else "grass"),
                     time_s=NOON_S + step / 10,
                     time_is_verified=is_verified,
-                    metadata=metadata,
+                    classes=FLOODNET,
+                    camera=CAMERA,
+                    unvalidated=unvalidated,
                     pose=pose(5 * step, north),
                 )
                 sender.offer(seen)

@@ -15,7 +15,7 @@ from floodscout_core.runtime.health import Level
 from floodscout_ground.mission.cells import WATER
 from floodscout_ground.mission.snapshot import open_map
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station.live import running
+from floodscout_ground.station.live import LiveStation
 from floodscout_ground.station.progress import INCOMPLETE
 from floodscout_ground.station.station import Station
 from floodscout_link.files import recording
@@ -84,9 +84,9 @@ def station_in(folder, **options):
 @contextlib.contextmanager
 def mapping_in(folder, **options):
     radio = Radio()
-    with running(settings_for(folder, **options), lambda: radio) as (station, live):
-        yield Post(station, radio), live
-        live.close(wait_s=None)
+    live = LiveStation(settings_for(folder, **options), lambda: radio, finish_s=None)
+    with contextlib.closing(live):
+        yield Post(live.station, radio), live.map
 
 
 def mission(folder, *heard, **options):

@@ -11,13 +11,13 @@ import pytest
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.homography import translation
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.runtime.health import Level
 from floodscout_lab.bench.link.loop import Loop
 from floodscout_lab.bench.link.mission import MissionSimulation, fly
 from floodscout_link.files.unpack import unpack
 from floodscout_link.protocol.auth import PacketAuth, fingerprint
 from floodscout_link.protocol.packets import Part, parse
-from floodscout_link.sender.observation import Observation
 from floodscout_link.sender.sender import Sender
 from floodscout_link.sender.store_file import stored_packets
 from floodscout_link.settings import SenderSettings
@@ -38,10 +38,10 @@ def make(tmp_path):
 
 def view(left):
     """Its time tells where it was."""
-    return Observation(
+    return PosedMask(
         mask=WORLD[:, left : left + 256].copy(),
         time_s=left,
-        metadata=METADATA,
+        **vars(METADATA),
         motion=translation(-left, 0),
     )
 
@@ -77,7 +77,7 @@ def covered(found, *, exact=False):
 def test_the_cap_holds_in_every_second_and_is_used(make, cap, packet_bytes):
     loop = make(acknowledge=False, cap_bytes_s=cap, packet_bytes=packet_bytes)
     for frame in range(200):
-        loop.sender.offer(Observation(mask=blobs(seed=frame, side=6), time_s=frame))
+        loop.sender.offer(PosedMask(mask=blobs(seed=frame, side=6), time_s=frame))
         rest(loop, 0.1)
     assert loop.busiest_second_bytes() <= cap
     assert loop.sender.sent_bytes > 0.5 * 19 * cap
@@ -89,7 +89,7 @@ def test_a_clock_that_jumps_back_neither_bursts_nor_stalls(tmp_path):
     sender, sent = Sender(SenderSettings(store=str(tmp_path / "store"))), []
     for step in range(500):
         now_s = 1000 + step % 150 * 0.02
-        sender.offer(Observation(mask=blobs(seed=step // 50, side=6), time_s=now_s))
+        sender.offer(PosedMask(mask=blobs(seed=step // 50, side=6), time_s=now_s))
         sender.work(now_s)
         sent.append(sum(map(len, iter(lambda now_s=now_s: sender.next_packet(now_s), None))))
     seconds = np.convolve(sent, np.ones(50), "valid")
@@ -153,7 +153,7 @@ def test_one_way_new_ground_does_not_keep_out_what_a_long_outage_swallowed(make)
 
 def test_coarse_ground_overtakes_a_long_exact_layer(make):
     loop = make(LinkSettings(outages="10-14"))
-    intricate = Observation(mask=blobs(600, 600, side=12), time_s=1e6, metadata=METADATA)
+    intricate = PosedMask(mask=blobs(600, 600, side=12), time_s=1e6, **vars(METADATA))
     loop.sender.offer(intricate)
     rest(loop, 9)
     cruise(loop, 6, speed_px_s=120)
@@ -175,7 +175,7 @@ def test_a_camera_given_in_whole_numbers_is_acknowledged(make):
     camera = Camera(width=256, height=192, focal_px=(800, 800), centre_px=(128, 96))
     described = dataclasses.replace(METADATA, camera=camera)
     loop = make()
-    loop.sender.offer(dataclasses.replace(view(0), metadata=described))
+    loop.sender.offer(dataclasses.replace(view(0), camera=camera))
     rest(loop, 30)
     assert loop.sender.owed() == 0 and pictures(loop.receiver)[0].metadata == described
 
@@ -218,7 +218,7 @@ def test_the_store_holds_every_pick_at_full_detail(make, tmp_path):
 def test_a_full_store_stays_within_its_bound_and_keeps_the_newest(make, tmp_path):
     loop = make(LinkSettings(loss=1.0), store_mb=1, interval_s=0.1)
     for frame in range(120):
-        loop.sender.offer(Observation(mask=blobs(seed=frame, side=2), time_s=frame))
+        loop.sender.offer(PosedMask(mask=blobs(seed=frame, side=2), time_s=frame))
         rest(loop, 0.1)
         assert (tmp_path / "store").stat().st_size <= 10**6
     given_up = loop.sender.health().values["pictures_given_up"]
@@ -311,7 +311,7 @@ def test_only_authentic_acknowledgements_for_this_drone_count(tmp_path):
     key = b"sixteen characters"
     (tmp_path / "key").write_bytes(key)
     sender = Sender(SenderSettings(store=str(tmp_path / "store"), key_file=str(tmp_path / "key")))
-    sender.offer(Observation(mask=WORLD[:20, :20].copy(), time_s=0))
+    sender.offer(PosedMask(mask=WORLD[:20, :20].copy(), time_s=0))
     sender.work(0.0)
     prints = [fingerprint(sender.next_packet(2.0))]
     for ack in (packer().acknowledgement(1, prints), packer(key=key).acknowledgement(2, prints)):
@@ -349,18 +349,27 @@ def test_bad_set_ups_are_refused_and_harm_no_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"time_s": float("nan")}, {"time_s": -1}, {"mask": np.zeros((4, 4, 3), np.uint8)}]
+    "fields",
+    [
+        {"time_s": float("nan")},
+        {"time_s": -1},
+        {"fault": "it is blank"},
+        {"mask": np.zeros((4, 4, 3), np.uint8)},
+    ],
 )
-def test_bad_observations_are_refused(fields):
+def test_bad_masks_are_refused(make, fields):
+    sender = make().sender
     with pytest.raises(InputError):
-        Observation(**{"mask": WORLD, "time_s": 0} | fields)
+        sender.offer(PosedMask(**{"mask": WORLD, "time_s": 0} | fields))
+    assert not sender.offered
+    sender.close()
 
 
 def test_useless_motion_costs_bytes_and_no_ground(make):
     loop = make()
     for index, motion in enumerate([np.zeros((3, 3)), np.full((3, 3), np.nan), None] * 2):
         moved = view(250 * index)
-        loop.sender.offer(Observation(**vars(moved) | {"motion": motion}))
+        loop.sender.offer(PosedMask(**vars(moved) | {"motion": motion}))
         rest(loop, 1)
     deque(loop.run(30), 0)
     assert covered(pictures(loop.receiver), exact=True)[:1500].all()

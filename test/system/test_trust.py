@@ -14,6 +14,7 @@ import pytest
 
 from floodscout import InputError
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.grid import to_cells
@@ -24,9 +25,7 @@ from floodscout_ground.station.progress import look_over
 from floodscout_ground.station.recovery import open_store, read_whole_map, save_options
 from floodscout_ground.station.station import Station
 from floodscout_link.protocol.auth import read_auth
-from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.receiver.receiver import Receiver
-from floodscout_link.sender.observation import Observation
 from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
 from maps import CAMERA, ID, NOON_S, degrees, full_disk, pose, scene, write_osm
@@ -191,11 +190,12 @@ class History:
         stamp_s = self.now_s + clock.off_s
         is_sound = not (clock.is_verified and clock.off_s < 0)
         self.truths[drone, round(1000 * stamp_s)] = Truth(self.now_s, is_sound)
-        return Observation(
+        return PosedMask(
             mask=scene(("dry road", -100, -6, 100, 6), *water),
             time_s=stamp_s,
             time_is_verified=clock.is_verified,
-            metadata=StreamMetadata(classes=FLOODNET, camera=CAMERA),
+            classes=FLOODNET,
+            camera=CAMERA,
             pose=pose(up=height_m),
         )
 

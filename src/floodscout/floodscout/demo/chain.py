@@ -4,19 +4,15 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from floodscout_core.geometry.camera import Camera
-from floodscout_core.geometry.homography import Homography, rescaled
-from floodscout_core.geometry.pose import Pose
-from floodscout_core.images.frame import Mask, size_of
-from floodscout_core.masks.classes import ClassTable
-from floodscout_core.runtime.health import Health
+from floodscout_core.images.frame import size_of
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_ground.settings import StationSettings
+from floodscout_ground.station.live import LiveStation
 from floodscout_ground.station.station import Station
-from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.sender.downlink import STEP_S, Downlink
-from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.mavlink import FRAMING_BYTES
 from link_sim.settings import LinkSettings
@@ -49,7 +45,11 @@ class _RadioEnd:
 
 
 class Chain:
-    """On a simulated clock that begins at the date `start_s`. With `watch`, in real time."""
+    """On a simulated clock that begins at the date `start_s`.
+
+    If it `is_live` it keeps to real time, and has the map and its page at `url`. Otherwise the
+    station only records.
+    """
 
     def __init__(
         self,
@@ -59,13 +59,19 @@ class Chain:
         start_s: float,
         drone: int = 1,
         seed: int = 0,
-        watch: Callable[[Health], object] | None = None,
+        is_live: bool = False,
     ) -> None:
-        self._task, self._start_s, self._watch, self.now_s = task, start_s, watch, 0.0
+        self._task, self._start_s, self.now_s, self.url = task, start_s, 0.0, ""
         link = LinkSettings(max_rate_bit_s=8 * BYTES_S, loss=LOSS, seed=seed)
         down, up = SimulatedChannel[bytes](link), SimulatedChannel[bytes](link, direction="up")
         with contextlib.ExitStack() as stack:
-            self._station = Station(station, _RadioEnd(up, down, lambda: self.now_s))
+            radio = _RadioEnd(up, down, lambda: self.now_s)
+            self._station: Station | LiveStation
+            if is_live:
+                self._station = LiveStation(station, lambda: radio, finish_s=None)
+                self.url = self._station.map.url
+            else:
+                self._station = Station(station, radio)
             stack.callback(self._station.close)
             store = f"{stack.enter_context(tempfile.TemporaryDirectory())}/store"
             sending = SenderSettings(drone=drone, store=store, cap_bytes_s=BYTES_S)
@@ -75,35 +81,12 @@ class Chain:
             stack.callback(self._drone.close)
             self.close = stack.pop_all().close
 
-    def send(
-        self,
-        mask: Mask,
-        classes: ClassTable,
-        *,
-        time_s: float,
-        pose: Pose | None,
-        camera: Camera,
-        motion: Homography | None = None,
-        reset_count: int = 0,
-        unvalidated: bool = False,
-    ) -> None:
-        self.run_until(time_s)
-        kept = self._task.apply(mask, classes)
-        scales = (
-            small / large for small, large in zip(size_of(kept.mask), size_of(mask), strict=True)
-        )
-        self._drone.sender.offer(
-            Observation(
-                mask=kept.mask,
-                time_s=self._start_s + time_s,
-                metadata=StreamMetadata(
-                    classes=kept.classes, task=kept.task, camera=camera, unvalidated=unvalidated
-                ),
-                pose=pose,
-                motion=None if motion is None else rescaled(motion, *scales),
-                reset_count=reset_count,
-            )
-        )
+    def send(self, seen: PosedMask) -> None:
+        """Run on to its time, which counts from the start, then filter and send its mask."""
+        assert seen.classes
+        self.run_until(seen.time_s)
+        posed = seen.with_mask(self._task.apply(seen.mask, seen.classes), size_of(seen.mask))
+        self._drone.sender.offer(replace(posed, time_s=self._start_s + seen.time_s))
 
     def drain(self) -> None:
         """Until the ground has all that it is owed."""
@@ -117,6 +100,6 @@ class Chain:
             self.now_s += STEP_S
             self._drone.step()
             self._station.step(self.now_s, self._start_s + self.now_s)
-            if self._watch:
-                self._watch(self._station.health(self.now_s))
+            if isinstance(self._station, LiveStation):
+                self._station.health(self.now_s)  # for the page
                 time.sleep(min(max(self._start_s + self.now_s - time.time(), 0), STEP_S))

@@ -18,11 +18,11 @@ from floodscout.running.pipeline import run
 from floodscout.running.results import check_destination
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Frame
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_ground.mission import database
 from floodscout_ground.page.server import PageServer
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.journal import RECORDING_NAME
-from floodscout_ground.station.live import LiveMap
 from floodscout_link.files.recording import Recording
 from floodscout_link.protocol.wire import Fault
 from floodscout_link.receiver.receiver import Receiver
@@ -73,36 +73,35 @@ class Show:
         video = self._flight.save(out / SCENE)
         write_roads(out / ROADS)
         with contextlib.ExitStack() as stack:
-            live, indices = LiveMap(self._station), itertools.count()
-            stack.callback(live.close, wait_s=None)
+            indices = itertools.count()
             chains: list[Chain] = []
 
             def send(frame: Frame, result: Result) -> None:
                 if not chains:  # the clock starts with the first frame
-                    chains.append(stack.enter_context(contextlib.closing(self._connect(live))))
+                    chains.append(stack.enter_context(contextlib.closing(self._connect())))
                 pose = self._flight.pose(next(indices))
-                chains[0].send(
-                    result.mask, self._classes, time_s=pose.time_s, pose=pose.on_earth(),
-                    camera=self._flight.camera, motion=result.motion,
+                seen = PosedMask(
+                    mask=result.mask, classes=self._classes, time_s=pose.time_s,
+                    pose=pose.on_earth(), camera=self._flight.camera, motion=result.motion,
                     reset_count=result.reset_count, unvalidated=result.unvalidated,
                 )  # fmt: skip
+                chains[0].send(seen)
 
             note = "synthetic scene"
             ran = run(video, out, self._segmenter, overwrite=True, note=note, stop=stop, each=send)
             if stop.is_set():
                 raise KeyboardInterrupt
             chains[0].drain()
-            end_s = chains[0].now_s + hold_s * bool(live.url)
+            end_s = chains[0].now_s + (hold_s if chains[0].url else 0)
             while chains[0].now_s < end_s and not stop.is_set():
                 chains[0].run_until(chains[0].now_s + 0.2)
         settings = MapSettings(roads=self._station.roads, takeoff_height_m=0.0)
         return ran, make_map(out / MISSION, out / MAP, settings, overwrite=True)
 
-    def _connect(self, live: LiveMap) -> Chain:
-        chain = Chain(self._station, self._task, start_s=time.time(), watch=live.health)
-        live.start()
-        if live.url:
-            print(f"\nThe map is at {live.url}", flush=True)
+    def _connect(self) -> Chain:
+        chain = Chain(self._station, self._task, start_s=time.time(), is_live=True)
+        if chain.url:
+            print(f"\nThe map is at {chain.url}", flush=True)
         return chain
 
 

@@ -21,7 +21,7 @@ from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import database
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import MAPPED, MapStore
+from floodscout_ground.mission.store import MAPPED, MapStore, MaskKey
 from floodscout_ground.roads.status import load_roads
 from floodscout_ground.station.journal import RECORDING_NAME
 from floodscout_ground.station.progress import INCOMPLETE
@@ -198,13 +198,13 @@ def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
                 store.note(note)
             mapper = Mapper(store, height_model)
             each = (
-                s
-                for n, flight in enumerate(flights, 1)
-                if n == 1 or not stop.is_set()
-                for s in flight_segmenter.sightings(flight, n, stop)
+                (MaskKey(drone, 0, number), posed)
+                for drone, flight in enumerate(flights, 1)
+                if drone == 1 or not stop.is_set()
+                for number, posed in enumerate(flight_segmenter.masks(flight, stop))
             )
-            for sighting in tqdm(each, "map", unit=" pictures", leave=False):
-                mapper.add(sighting)
+            for key, posed in tqdm(each, "map", unit=" pictures", leave=False):
+                mapper.add(key, posed)
                 if time.monotonic() - committed_s > _COMMIT_EVERY_S:
                     store.commit()
                     committed_s = time.monotonic()

@@ -3,13 +3,13 @@
 import math
 import threading
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from floodscout_core.runtime.bounded import trim
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.georeference.ground_reference import HeightModel
-from floodscout_ground.mission.mapper import Mapper, Sighting
+from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.store import MapStore, MaskKey
 from floodscout_ground.mission.timing import NOTES, Timing
 from floodscout_link.files.recording import PACKET, Record, Recording
@@ -25,7 +25,6 @@ _REDONE_S = _LONGEST_WAIT_S + _SETTLE_S
 _RECALLED_BYTES, _HELD_BYTES = 500_000, 64 * 10**6
 _MOST_LACKING, _PREDICTION_REACH = 512, 16
 _NO_METADATA = "its class table and camera have not arrived"
-_UNVALIDATED = "the picture is mono or thermal, so its mask is unvalidated: use a colour camera"
 
 
 @dataclass
@@ -77,10 +76,8 @@ class RecordingFollower:
         self._commit(0.0, max(self._place, self._store.fact("read_bytes", 0)))
 
     def _take(self, record: Record, heard_s: float) -> None:
-        receiver, accepted = self.receiver, self.receiver.accepted
-        if record.kind == PACKET:
-            receiver.accept(record.body, heard_s)
-        if receiver.accepted == accepted or not (part := receiver.last_part):
+        receipt = self.receiver.accept(record.body, heard_s) if record.kind == PACKET else None
+        if not (receipt and (part := receipt.part)):
             return
         changed = []
         if isinstance(part, Part):
@@ -139,22 +136,8 @@ class RecordingFollower:
         if frame.received_share < 1 or lacks_metadata:
             self._lack(mask_id)
         self._unsettled.setdefault(key, heard_s)
-        metadata = metadata or StreamMetadata()
-        fault = fault or (_UNVALIDATED if metadata.unvalidated else "")
-        self._mapper.add(
-            Sighting(
-                key=key,
-                time_s=header.time_ms / 1000,
-                moment=moment,
-                pose=header.pose,
-                camera=metadata.camera,
-                mask=frame.mask,
-                classes=metadata.classes,
-                coarse_grid=frame.grid if frame.is_coarse else None,
-                is_partial=frame.received_share < 1,
-                fault=fault,
-            )
-        )
+        posed = replace(frame, metadata=metadata).posed_mask()
+        self._mapper.add(key, replace(posed, fault=fault), moment)
 
     def _commit(self, now_s: float, read_bytes: int) -> None:
         self._committed_s = now_s

@@ -1,6 +1,5 @@
 """The `ground_station` node: packets in; masks, the map and its page out."""
 
-import contextlib
 import time
 
 from floodscout_core.geometry.pose import PoseSample
@@ -17,7 +16,7 @@ from floodscout_core.ros.messages import task_mask_message
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.health import Health
 from floodscout_ground.settings import StationSettings
-from floodscout_ground.station.live import running
+from floodscout_ground.station.live import LiveStation
 from floodscout_ground.station.station import STEP_S
 from floodscout_ground.station.view import paint
 from floodscout_link.protocol.mask_frame import ReceivedFrame
@@ -38,27 +37,24 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
     def start(self) -> None:
         settings = self.settings
         self._link_clock = link_clock(self, settings)
-        self._running = contextlib.ExitStack()
-        self._station, self._live = self._running.enter_context(
-            running(settings, lambda: node_transport(self, on_ground=True))
-        )
+        self._live = LiveStation(settings, lambda: node_transport(self, on_ground=True))
         self.every(STEP_S, self._step, self._link_clock)
-        self.get_logger().info(f"receiving by {settings.radio} into {self._station.folder}")
-        if self._live.url:
-            self.get_logger().info(f"the map is at {self._live.url}")
+        self.get_logger().info(f"receiving by {settings.radio} into {self._live.station.folder}")
+        if self._live.map.url:
+            self.get_logger().info(f"the map is at {self._live.map.url}")
 
     def stop(self) -> None:
-        self._running.close()
+        self._live.close()
 
     def health(self) -> Health:
-        return self._live.health(self._station.health(self._link_clock.now().nanoseconds * 1e-9))
+        return self._live.health(self._link_clock.now().nanoseconds * 1e-9)
 
     def _step(self) -> None:
-        for frame in self._station.step(self._link_clock.now().nanoseconds * 1e-9, time.time()):
+        for frame in self._live.step(self._link_clock.now().nanoseconds * 1e-9, time.time()):
             self._publish(frame)
 
     def _publish(self, frame: ReceivedFrame) -> None:
-        sent, received = frame.header, frame.as_task_mask()
+        sent, received = frame.header, frame.posed_mask()
         if received.classes and received.classes != self._table:
             self._table = received.classes
             self.publish(topics.GROUND_CLASSES, class_table_fields(received.classes))
@@ -70,7 +66,7 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
         reception = {
             "header": header,
             "drone": drone,
-            "time_is_verified": sent.time_is_verified,
+            "time_is_verified": received.time_is_verified,
             "received_share": float(frame.received_share),
             "grid_width": frame.grid[0],
             "grid_height": frame.grid[1],
@@ -83,8 +79,8 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
         self.publish(own_mask, message)
         if self.is_wanted(own_picture):
             self.publish(own_picture, image_fields(paint(received), header))
-        pose = pose_fields(PoseSample(time_s=0.0, pose=sent.pose)) | {"header": header}
+        pose = pose_fields(PoseSample(time_s=0.0, pose=received.pose)) | {"header": header}
         self.publish(
-            own_pose, pose | ({"gps_time": header["stamp"]} if sent.time_is_verified else {})
+            own_pose, pose | ({"gps_time": header["stamp"]} if received.time_is_verified else {})
         )
-        self.publish(own_fix, fix_fields(sent.pose, header))
+        self.publish(own_fix, fix_fields(received.pose, header))

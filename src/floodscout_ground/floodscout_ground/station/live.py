@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from floodscout_core.errors import InputError
@@ -27,6 +27,7 @@ from floodscout_ground.station.recovery import open_store, save_options
 from floodscout_ground.station.station import Station
 from floodscout_io.channels.base import Transport
 from floodscout_link.protocol.auth import read_auth
+from floodscout_link.protocol.mask_frame import ReceivedFrame
 from floodscout_link.protocol.wire import DroppedError
 
 _FOLLOW_EVERY_S, _RETRY_S, _FINISH_S = 0.5, 5.0, 3.0
@@ -127,12 +128,33 @@ class LiveMap:
             self._ending.wait(_FOLLOW_EVERY_S)
 
 
-@contextlib.contextmanager
-def running(
-    settings: StationSettings, open_radio: Callable[[], Transport]
-) -> Iterator[tuple[Station, LiveMap]]:
-    """A station with its map. The map ends first, while the station still holds the folder."""
-    with contextlib.ExitStack() as last, contextlib.closing(LiveMap(settings)) as live:
-        station = last.enter_context(contextlib.closing(Station(settings, open_radio())))
-        live.start()
-        yield station, live
+class LiveStation:
+    """A station with its map and page, as the command, the node and the demo all run it.
+
+    The radio is opened only once the user's files have been checked. At `close` the map has
+    `finish_s` to catch up, or for None as long as it needs.
+    """
+
+    def __init__(
+        self,
+        settings: StationSettings,
+        open_radio: Callable[[], Transport],
+        *,
+        finish_s: float | None = _FINISH_S,
+    ) -> None:
+        # The map ends first, while the station still holds the folder.
+        with contextlib.ExitStack() as stack:
+            last = stack.enter_context(contextlib.ExitStack())
+            self.map = LiveMap(settings)
+            stack.callback(self.map.close, wait_s=finish_s)
+            self.station = last.enter_context(contextlib.closing(Station(settings, open_radio())))
+            self.map.start()
+            self.close = stack.pop_all().close
+
+    def step(self, now_s: float, wall_s: float) -> list[ReceivedFrame]:
+        """As `Station.step`."""
+        return self.station.step(now_s, wall_s)
+
+    def health(self, now_s: float) -> Health:
+        """Of the link and the map together. The page shows the link's as of the last call."""
+        return self.map.health(self.station.health(now_s))

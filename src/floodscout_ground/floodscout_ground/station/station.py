@@ -66,11 +66,11 @@ class Station:
             heard = self._transport.receive()
         for packet, source in heard:
             is_recorded = self._journal.add(packet, wall_s)
-            if (drone := self.receiver.accept(packet, now_s)) is not None:
+            if receipt := self.receiver.accept(packet, now_s):
                 self._heard_s = now_s
                 # What is acknowledged the drone may drop, so it must be on this disk.
                 if is_recorded and self._acknowledges:
-                    self._acknowledger.note(drone, packet, source)
+                    self._acknowledger.note(receipt.drone, packet, source)
         self._watch_for_twins(now_s)
         if abs(now_s - self._replied_s) >= REPLY_EVERY_S:
             self._replied_s = now_s

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from floodscout_core.images.frame import Mask, size_of
+from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import WATER_OR_LAND
 from floodscout_core.masks.coarsen import coarsen, kinds_of, likeness
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.protocol.auth import PacketAuth
-from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
+from floodscout_link.protocol.mask_frame import MaskFrame, Origin
 from floodscout_link.protocol.packets import Packer
 from floodscout_link.receiver.receiver import Receiver
 from floodscout_link.settings import PackSettings
@@ -18,10 +19,7 @@ CALENDAR_S = 1.8e9
 
 def exact_packets(mask: Mask, packet_bytes: int = PackSettings.packet_bytes) -> list[bytes]:
     """With their headers and checksums, and with no pose."""
-    header = FrameHeader(
-        origin=Origin(1, 0), number=1000, time_ms=round(1000 * CALENDAR_S), size=size_of(mask)
-    )
-    frame = MaskFrame(header=header, mask=mask, metadata=None)
+    frame = MaskFrame.of(PosedMask(mask=mask, time_s=CALENDAR_S), Origin(1, 0), 1000)
     return DetailEncoder(frame, Packer(packet_bytes=packet_bytes, auth=PacketAuth())).exact.packets
 
 

@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from floodscout_core.errors import MALFORMED, InputError
-from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import FLOODNET, ClassTable
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_io.recordings.photos import list_photos
 from floodscout_link.files.mask_files import read_task_mask
-from floodscout_link.protocol.metadata import StreamMetadata
 
 _LOSSY = (".jpg", ".jpeg")
 _MAX_TABLE_BYTES = 2**20
@@ -52,11 +51,9 @@ class MaskFolder:
             return found
         return replace(found, classes=self.classes or found.classes)
 
-    def read_to_send(self, path: Path) -> tuple[Mask, StreamMetadata | None]:
-        found = self.read(path)
-        task = found.task_if_resent()
-        metadata = StreamMetadata(classes=found.classes, task=task)
-        return found.mask, metadata.checked() if found.classes or task else None
+    def read_to_send(self, path: Path) -> PosedMask:
+        """With no pose, and the time 0."""
+        return PosedMask(time_s=0.0).with_mask(self.read(path))
 
 
 def _is_of_a_run(summary: Path) -> bool:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from floodscout_core.errors import InputError
-from floodscout_core.images.frame import MAX_SIDE_PX, size_of
+from floodscout_core.images.frame import MAX_SIDE_PX
 from floodscout_core.masks.grid import Size
 from floodscout_core.storage.files import write_whole
 from floodscout_link.codec.detail import DetailEncoder
 from floodscout_link.files.mask_folder import MaskFolder
 from floodscout_link.files.recording import HEADER, LABEL, PACKET, Record
 from floodscout_link.protocol.auth import read_auth
-from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
+from floodscout_link.protocol.mask_frame import MaskFrame, Origin
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import MAX_NUMBER, Packer
 from floodscout_link.protocol.wire import Reader, varints
@@ -76,14 +76,11 @@ def _records(folder: MaskFolder, settings: PackSettings) -> Iterator[Record]:
     origin = Origin(0, digest >> 8)
     numbers: dict[StreamMetadata | None, int] = {None: 0}
     for number, path in enumerate(tqdm(folder.paths, "pack", unit="mask", leave=False)):
-        mask, metadata = folder.read_to_send(path)
+        posed = folder.read_to_send(path)
+        metadata = StreamMetadata.of(posed)
         is_new = metadata not in numbers
-        metadata_number = numbers.setdefault(metadata, len(numbers))
-        width, height = size = size_of(mask)
-        header = FrameHeader(
-            origin=origin, number=number, time_ms=0, size=size, metadata_number=metadata_number
-        )
-        frame = MaskFrame(header=header, mask=mask, metadata=metadata)
+        frame = MaskFrame.of(posed, origin, number, numbers.setdefault(metadata, len(numbers)))
+        width, height = size = frame.header.size
         encoder, most = DetailEncoder(frame, packer), settings.max_width
         coarse = most, max(1, round(height * most / width))
         packets = (encoder.exact if width <= most else encoder.on_grid(coarse)).packets

@@ -1,13 +1,14 @@
-"""A mask with what is known of it."""
+"""A posed mask as the link carries it: a header in each packet, and metadata sent apart."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.pose import Pose
-from floodscout_core.images.frame import Mask
+from floodscout_core.images.frame import Mask, size_of
 from floodscout_core.masks.grid import Size
-from floodscout_core.masks.task_mask import UNHEARD_TASK, Rectangle, TaskMask
+from floodscout_core.masks.posed_mask import PosedMask
+from floodscout_core.masks.task_mask import UNHEARD_TASK, Rectangle
 from floodscout_link.protocol.metadata import StreamMetadata
 
 MAX_TIME_MS = (1 << 46) - 1
@@ -44,6 +45,21 @@ class MaskFrame:
     mask: Mask
     metadata: StreamMetadata | None
 
+    @staticmethod
+    def of(posed: PosedMask, origin: Origin, number: int, metadata_number: int = 0) -> "MaskFrame":
+        """`metadata_number` names its metadata within the run, and is not used if it has none."""
+        metadata = StreamMetadata.of(posed)
+        header = FrameHeader(
+            origin=origin,
+            number=number,
+            time_ms=round(1000 * posed.time_s),
+            time_is_verified=posed.time_is_verified,
+            size=size_of(posed.mask),
+            metadata_number=metadata_number if metadata else 0,
+            pose=posed.pose,
+        )
+        return MaskFrame(header=header, mask=posed.mask, metadata=metadata)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReceivedFrame(MaskFrame):
@@ -58,14 +74,20 @@ class ReceivedFrame(MaskFrame):
     is_coarse: bool = False
     """Whether some of what arrived has less detail than the drone's mask."""
 
-    def as_task_mask(self) -> TaskMask:
+    def posed_mask(self) -> PosedMask:
+        """What the drone offered, as far as it has arrived."""
         metadata = self.metadata or StreamMetadata(
             task=UNHEARD_TASK if self.header.metadata_number else None
         )
-        return TaskMask(
+        return PosedMask(
             mask=self.mask,
             classes=metadata.classes,
             task=metadata.task,
             lost=self.lost,
             coarse_grid=self.grid if self.is_coarse else None,
+            time_s=self.header.time_ms / 1000,
+            time_is_verified=self.header.time_is_verified,
+            pose=self.header.pose,
+            camera=metadata.camera,
+            unvalidated=metadata.unvalidated,
         )

@@ -3,12 +3,13 @@
 import json
 import zlib
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from floodscout_core.errors import MALFORMED, InputError
 from floodscout_core.geometry.camera import Camera
 from floodscout_core.masks.classes import ClassTable, role_of_known_name
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.masks.task_mask import Task
 from floodscout_link.protocol.wire import DroppedError
 
@@ -38,6 +39,17 @@ class StreamMetadata:
     camera: Camera | None = None
     unvalidated: bool = False
     """The camera's frames are mono or thermal, on which no model was scored."""
+
+    @classmethod
+    def of(cls, posed: PosedMask) -> "StreamMetadata | None":
+        """What is sent with a mask, or None for nothing. Raises InputError if it is too large."""
+        metadata = cls(
+            classes=posed.classes,
+            task=posed.task_if_resent(),
+            camera=posed.camera,
+            unvalidated=posed.unvalidated,
+        )
+        return None if metadata == cls() else _checked(metadata)
 
     def to_dict(self) -> dict[str, Any]:
         parts = {
@@ -111,3 +123,7 @@ class StreamMetadata:
             return cls.from_dict(json.loads(text))
         except (zlib.error, *MALFORMED) as error:
             raise DroppedError from error
+
+
+# A stream repeats its metadata with each mask, and the copy kept here is deflated already.
+_checked = lru_cache(8)(StreamMetadata.checked)

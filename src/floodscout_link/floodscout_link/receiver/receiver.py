@@ -23,6 +23,14 @@ class MaskId(NamedTuple):
     number: int
 
 
+class Receipt(NamedTuple):
+    """For a packet that is now held, and may be acknowledged to its drone."""
+
+    drone: int
+    part: Part | MetadataPart | None
+    """None if it was held already."""
+
+
 class _MetadataId(NamedTuple):
     origin: Origin
     number: int
@@ -57,17 +65,13 @@ class Receiver:
         """The drones whose newest frame may look different. The caller clears it."""
         self.contested = Counter[int]()
         """For each drone, new frames from a second sender while the first went on."""
-        self.last_part: Part | MetadataPart | None = None
-        """Of the last packet that was accepted."""
-        self.is_last_part_first = False
-        """Whether nothing else of its frame is held."""
         self.auth, self._max_bytes, self._held_bytes = auth or PacketAuth(), max_bytes, 0
         self._held: OrderedDict[MaskId | _MetadataId, _Held] = OrderedDict()
         self._highest: dict[Origin, int] = {}
         self._advanced_s: dict[int, float] = {}
 
-    def accept(self, packet: bytes, now_s: float = 0.0) -> int | None:
-        """Returns the drone to acknowledge it to, if it is now held. Faults are only counted."""
+    def accept(self, packet: bytes, now_s: float = 0.0) -> Receipt | None:
+        """None for a packet that is refused, which is counted in `dropped`. It never raises."""
         try:
             part = parse(packet, self.auth)
             if not isinstance(part, Part | MetadataPart):
@@ -76,9 +80,9 @@ class Receiver:
             self._add(part, now_s)
         except DroppedError as error:
             self.dropped[error.fault] += 1
-            return origin.drone if error.fault == Fault.REPEATED else None
+            return Receipt(origin.drone, None) if error.fault == Fault.REPEATED else None
         self.accepted += 1
-        return origin.drone
+        return Receipt(origin.drone, part)
 
     def ids(self) -> Iterator[MaskId]:
         return (key for key in self._held if isinstance(key, MaskId))
@@ -109,7 +113,6 @@ class Receiver:
             key, total = _MetadataId(part.origin, part.number), part.total_bytes
             held = self._held.get(key) or _Held(MetadataParts(total))
         held.parts.add(part)
-        self.last_part, self.is_last_part_first = part, not held.size_bytes
         size = _OBJECT_BYTES + (len(part.code) if isinstance(part, Part) else 16 * total)
         held.size_bytes += size
         self._held_bytes += size

@@ -9,12 +9,13 @@ import numpy as np
 
 from floodscout_core.errors import InputError
 from floodscout_core.geometry.camera import Camera
-from floodscout_core.geometry.homography import rescaled
 from floodscout_core.geometry.lens import Lens
 from floodscout_core.geometry.pose import Datum, PoseSample
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.checks import check_mask
 from floodscout_core.masks.classes import ClassTable
+from floodscout_core.masks.posed_mask import PosedMask
+from floodscout_core.masks.task_mask import TaskMask
 from floodscout_core.messages import topics
 from floodscout_core.messages.from_msg import (
     camera_from_info,
@@ -33,7 +34,6 @@ from floodscout_core.runtime.health import Health, Level
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.ros.topics import link_clock, node_transport
 from floodscout_link.sender.downlink import STEP_S, Downlink
-from floodscout_link.sender.observation import Observation
 from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
 from floodscout_link.settings import DownlinkSettings
 
@@ -50,9 +50,8 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         self._motions: dict[float, Any] = {}
         self._synchronizer = PoseSynchronizer[Any]()
         self._classes: ClassTable | None = None
-        self._metadata = StreamMetadata()
         self._mask: Any = None
-        self._last: Observation | None = None
+        self._last: PosedMask | None = None
         self._has_waited, self._lens_fault = False, ""
         clock = link_clock(self, settings)
         self._link_s: Callable[[], float] = lambda: clock.now().nanoseconds * 1e-9
@@ -88,16 +87,14 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             "has_pose": bool(last and last.pose),
             "time_is_verified": bool(last and last.time_is_verified),
         }
-        warnings = {
-            "no class table on segmentation/classes": not (
-                self._classes or self.is_published(topics.TASK_MASK)
-            ),
-            "masks go without a position: check the pose, and the camera's stamps": last
-            and not last.pose
-            and (self.is_published(topics.POSE) or self.is_published(topics.FIX)),
-            self._lens_fault: self._lens_fault,
-        }
-        if health.level == Level.OK and (warning := next(filter(warnings.get, warnings), "")):
+        hears_poses = self.is_published(topics.POSE) or self.is_published(topics.FIX)
+        if not (self._classes or self.is_published(topics.TASK_MASK)):
+            warning = "no class table on segmentation/classes"
+        elif last and not last.pose and hears_poses:
+            warning = "masks go without a position: check the pose, and the camera's stamps"
+        else:
+            warning = self._lens_fault
+        if health.level == Level.OK and warning:
             return Health(Level.WARN, warning, values)
         return Health(health.level, health.message, values)
 
@@ -145,37 +142,26 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
 
     def _offer(self, messages: tuple[Any, Any], moment: PoseSample) -> None:
         message, motion = messages
-        homography = np.reshape(motion.homography, (3, 3)) if motion else None
         if hasattr(message, "task"):
             made = task_mask_from_message(message)
-            mask, classes, task = made.mask, made.classes, made.task_if_resent()
             source = message.source_width, message.source_height
         else:
-            mask, classes, task, source = mask_from_message(message), self._classes, None, (0, 0)
-        check_mask(mask)
-        (width, height), source = size_of(mask), source if all(source) else size_of(mask)
-        if homography is not None:
-            homography = rescaled(homography, width / source[0], height / source[1])
+            made, source = TaskMask(mask=mask_from_message(message), classes=self._classes), (0, 0)
+        check_mask(made.mask)
+        source = source if all(source) else size_of(made.mask)
         # If its own message was lost, the camera is most likely still of the same kind.
         told = motion or next(reversed(self._motions.values()), None)
-        metadata = StreamMetadata(
-            classes=classes,
-            task=task,
-            camera=self._camera(*source),
-            unvalidated=bool(told and told.unvalidated),
-        )
-        if metadata != self._metadata:  # the one in hand has its code made already
-            self._metadata = metadata
-        self._last = Observation(
-            mask=mask,
+        posed = PosedMask(
             time_s=moment.utc_s or moment.time_s,
             time_is_verified=bool(moment.utc_s),
-            metadata=self._metadata if metadata != StreamMetadata() else None,
             pose=moment.pose,
-            motion=homography,
+            camera=self._camera(*source),
+            motion=np.reshape(motion.homography, (3, 3)) if motion else None,
             reset_count=motion.reset_count if motion else 0,
-        )
-        self._link.sender.offer(self._last)
+            unvalidated=bool(told and told.unvalidated),
+        ).with_mask(made, source)
+        self._link.sender.offer(posed)
+        self._last = posed
 
     def _camera(self, width: int, height: int) -> Camera | None:
         try:

@@ -5,23 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_link.codec.detail import DetailEncoder, EncodedLayer, Stage
 from floodscout_link.protocol.mask_frame import MaskFrame
+from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Packer
 from floodscout_link.sender.delivery import Delivery
-from floodscout_link.sender.observation import Observation
 
 _METADATA_EVERY_S = {False: 10.0, True: 30.0}
 _KEYFRAME_LIFE_S = {False: 3.5, True: 15.0}
-"""Without and with acknowledgements. A lost key leaves its part unknown for as long."""
+"""Without and with acknowledgements. A lost keyframe leaves its part unknown for as long."""
 _METADATA_AGAIN_S = 2.5
 
 
 @dataclass(frozen=True)
 class _Keyframe:
-    """A frame that went whole. Later ones lean on it, and never on each other."""
+    """A frame that went whole. Later ones are predicted from it, and never from each other."""
 
-    view: Observation
+    posed: PosedMask
     number: int
     layer: EncodedLayer
     sent_s: float
@@ -48,7 +49,7 @@ class Live:
         self._metadata_sent: tuple[int, float] = 0, 0.0
 
     def send(
-        self, view: Observation, frame: MaskFrame, now_s: float, *, exact: bool
+        self, posed: PosedMask, frame: MaskFrame, now_s: float, *, exact: bool
     ) -> tuple[EncodedLayer, list[bytes]] | None:
         """Queue it, unless the share is spent. Returns it, and the other packets that it needs."""
         if self._paid_s - now_s > self._interval_s / 4:
@@ -63,12 +64,12 @@ class Live:
         is_due = self._is_metadata_due(frame, needs, now_s)
         packets = [packet for packet in needs if is_due or packet in unsent]
         if layer.stage != Stage.EXACT:
-            if keyframe := self._keyframe_for(view, now_s):
-                motion = view.motion_to(keyframe.view)
+            if keyframe := self._keyframe_for(posed, now_s):
+                motion = posed.motion_to(keyframe.posed)
                 motion = np.eye(3) if motion is None else motion
                 layer = encoder.inter_frame(layer, keyframe.layer.cells, keyframe.number, motion)
             if layer.is_whole:
-                self._keyframes.append(_Keyframe(view, frame.header.number, layer, now_s))
+                self._keyframes.append(_Keyframe(posed, frame.header.number, layer, now_s))
             elif keyframe:
                 needs = needs + keyframe.layer.packets
         packets = packets + layer.packets
@@ -87,13 +88,13 @@ class Live:
         self._metadata_sent = frame.header.metadata_number, now_s
         return True
 
-    def _keyframe_for(self, view: Observation, now_s: float) -> _Keyframe | None:
+    def _keyframe_for(self, posed: PosedMask, now_s: float) -> _Keyframe | None:
         is_two_way = self._delivery.is_two_way(now_s)
         for keyframe in reversed(self._keyframes):
             if (
                 now_s - keyframe.sent_s < _KEYFRAME_LIFE_S[is_two_way]
-                and (view.metadata, view.mask.shape)
-                == (keyframe.view.metadata, keyframe.view.mask.shape)
+                and StreamMetadata.of(posed) == StreamMetadata.of(keyframe.posed)
+                and posed.mask.shape == keyframe.posed.mask.shape
                 and not (is_two_way and self._delivery.lacking(keyframe.layer.packets))
             ):
                 return keyframe

@@ -13,7 +13,6 @@ from floodscout_core.errors import InputError
 from floodscout_core.runtime.health import Health
 from floodscout_link.files.mask_folder import MaskFolder
 from floodscout_link.sender.downlink import STEP_S, Downlink
-from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SendSettings
 from floodscout_link.transports.address import open_transport
 
@@ -40,10 +39,10 @@ def play(source: Path | None, settings: SendSettings, stop: threading.Event) -> 
         masks = (
             map(folder.read_to_send, tqdm(folder.paths, "send", unit="mask", leave=False))
             if folder
-            else []
+            else ()
         )
-        for mask, metadata in masks:
-            sender.offer(Observation(mask=mask, time_s=time.time(), metadata=metadata))
+        for posed in masks:
+            sender.offer(dataclasses.replace(posed, time_s=time.time()))
             while sender.picked < sender.offered and not stop.is_set():
                 step()
             if stop.is_set():

@@ -6,12 +6,13 @@ import sqlite3
 from collections.abc import Iterator
 
 from floodscout_core.errors import InputError
-from floodscout_core.images.frame import size_of
+from floodscout_core.masks.checks import check_mask
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.runtime.health import Health, Level
 from floodscout_core.storage.sqlite import FAULTS, is_damage
 from floodscout_link.codec.detail import Stage
 from floodscout_link.protocol.auth import read_auth
-from floodscout_link.protocol.mask_frame import FrameHeader, MaskFrame, Origin
+from floodscout_link.protocol.mask_frame import MAX_TIME_MS, MaskFrame, Origin
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Acknowledgement, Packer, parse
 from floodscout_link.protocol.wire import DroppedError
@@ -19,7 +20,6 @@ from floodscout_link.sender.backlog import RETRY_S, Backlog
 from floodscout_link.sender.coverage import Coverage
 from floodscout_link.sender.delivery import SILENCE_S, Delivery
 from floodscout_link.sender.live import Live
-from floodscout_link.sender.observation import Observation
 from floodscout_link.sender.pacing import Pacer, fitting_packet_bytes
 from floodscout_link.sender.store import DroneStore
 from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
@@ -69,7 +69,7 @@ class Sender:
             preview_bytes=self._live.budget_bytes,
             refine=settings.refine,
         )
-        self._waiting: Observation | None = None
+        self._waiting: PosedMask | None = None
         self._metadata: StreamMetadata | None = None
         self._metadata_number = 0
         self._last_row: int | None = None
@@ -77,19 +77,26 @@ class Sender:
         self._now_s = self._sent_s = self._served_s = self._offered_s = 0.0
         self._fault, self._fault_s = "", -_FAULT_SHOWS_S
 
-    def offer(self, observation: Observation) -> None:
-        """It replaces any that has not been picked. Its arrays must not change afterwards."""
-        if observation.metadata:
-            observation.metadata.checked()
-        self._waiting, self._offered_s = observation, self._now_s
+    def offer(self, posed: PosedMask) -> None:
+        """It replaces any that has not been picked. Its arrays must not change afterwards.
+
+        Raises InputError if it cannot be sent.
+        """
+        if posed.fault:
+            raise InputError(posed.fault)
+        check_mask(posed.mask)
+        if not 0 <= 1000 * posed.time_s <= MAX_TIME_MS:
+            raise InputError(f"a mask's time is {posed.time_s}: give seconds from 1970 onward")
+        StreamMetadata.of(posed)  # refuses it now, if it is too large
+        self._waiting, self._offered_s = posed, self._now_s
         self.offered += 1
 
     def work(self, now_s: float) -> None:
         """Pick, store and encode."""
         now_s = self._clock(now_s)
-        if (view := self._waiting) and self._coverage.wants(view, now_s):
+        if (posed := self._waiting) and self._coverage.wants(posed, now_s):
             self._waiting = None
-            self._pick(view, now_s)
+            self._pick(posed, now_s)
         with self._storing():
             self._backlog.prepare(now_s, idle_s=now_s - self._sent_s)
 
@@ -166,34 +173,25 @@ class Sender:
 
     def close(self) -> None:
         """The last mask is stored, picked or not."""
-        if view := self._waiting:
-            self._pick(view, self._now_s)
+        if posed := self._waiting:
+            self._pick(posed, self._now_s)
         with self._storing():
             self._store.close()
 
-    def _pick(self, view: Observation, now_s: float) -> None:
-        if view.metadata and view.metadata != self._metadata:
-            self._metadata = view.metadata
+    def _pick(self, posed: PosedMask, now_s: float) -> None:
+        if (metadata := StreamMetadata.of(posed)) and metadata != self._metadata:
+            self._metadata = metadata
             self._metadata_number += 1
-        header = FrameHeader(
-            origin=self._origin,
-            number=self.picked,
-            time_ms=round(1000 * view.time_s),
-            time_is_verified=view.time_is_verified,
-            size=size_of(view.mask),
-            metadata_number=self._metadata_number if view.metadata else 0,
-            pose=view.pose,
-        )
-        frame = MaskFrame(header=header, mask=view.mask, metadata=view.metadata)
+        frame = MaskFrame.of(posed, self._origin, self.picked, self._metadata_number)
         self.picked += 1
-        spare = self._last_row if self._coverage.pick(view, now_s) else None
+        spare = self._last_row if self._coverage.pick(posed, now_s) else None
         self._last_row, is_cheap = None, False
         with self._storing():
             self._last_row, exact_bytes = self._backlog.keep(frame, now_s)
             is_cheap = self._refine and exact_bytes <= self._live.budget_bytes / 2
             if spare:
                 self._store.finish(spare, Stage.PREVIEW, Stage.EXACT)
-        if (sent := self._live.send(view, frame, now_s, exact=is_cheap)) and self._last_row:
+        if (sent := self._live.send(posed, frame, now_s, exact=is_cheap)) and self._last_row:
             with self._storing():
                 self._backlog.sent_live(self._last_row, *sent, now_s)
 

@@ -45,9 +45,9 @@ class Loop:
                 self.sent.append((now_s, len(packet) + self._overhead_bytes))
                 self.down.offer(packet, self.sent[-1][1], now_s)
             for packet in self.down.arrivals(now_s):
-                drone = self.receiver.accept(packet, now_s)
-                if self._acknowledger and drone is not None:
-                    self._acknowledger.note(drone, packet)
+                receipt = self.receiver.accept(packet, now_s)
+                if self._acknowledger and receipt:
+                    self._acknowledger.note(receipt.drone, packet)
                 yield packet
             if self._acknowledger and not self._steps % round(REPLY_EVERY_S / STEP_S):
                 for reply, _ in self._acknowledger.replies():

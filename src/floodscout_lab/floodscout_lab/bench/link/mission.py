@@ -11,14 +11,13 @@ from floodscout_core.geometry.pose import CameraAngles, Datum, Pose
 from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_core.masks.grid import enlarge
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_lab.bench.link.loop import Loop
 from floodscout_link.codec.coder import PREDICTED, decode_run
 from floodscout_link.codec.cost import CALENDAR_S
 from floodscout_link.codec.prediction import predict
-from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Layer, Part, parse
 from floodscout_link.receiver.receiver import MaskId, Receiver
-from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SenderSettings
 from floodscout_link.transports.mavlink import FRAMING_BYTES
 from link_sim.settings import LinkSettings
@@ -100,7 +99,7 @@ def fly(masks: list[Mask], simulation: MissionSimulation) -> dict[str, Any]:
         outages=f"{start_s}-{end_s}",
         seed=simulation.seed,
     )
-    ages, caught_up, metadata = [], None, StreamMetadata(classes=FLOODNET)
+    ages, caught_up = [], None
     with tempfile.TemporaryDirectory() as folder:
         settings = SenderSettings(store=f"{folder}/store", cap_bytes_s=simulation.bytes_s)
         loop = Loop(
@@ -108,7 +107,7 @@ def fly(masks: list[Mask], simulation: MissionSimulation) -> dict[str, Any]:
         )
         for frame in range(round(simulation.duration_s / _FRAME_S)):
             time_s = frame * _FRAME_S
-            loop.sender.offer(_observe(ground.world, time_s, metadata))
+            loop.sender.offer(_observe(ground.world, time_s))
             for packet in loop.run(_FRAME_S):
                 ground.take(packet, loop.receiver)
             if not start_s <= time_s < end_s:
@@ -149,7 +148,7 @@ def _view(time_s: float) -> tuple[slice, slice]:
     return slice(None), slice(left, left + WIDTH)
 
 
-def _observe(world: Mask, time_s: float, metadata: StreamMetadata) -> Observation:
+def _observe(world: Mask, time_s: float) -> PosedMask:
     view = _view(time_s)
     pose = Pose(
         latitude_deg=0.0,
@@ -158,10 +157,10 @@ def _observe(world: Mask, time_s: float, metadata: StreamMetadata) -> Observatio
         datum=Datum.HOME,
         angles=CameraAngles(yaw_deg=0, pitch_deg=-90, roll_deg=0),
     )
-    return Observation(
+    return PosedMask(
         mask=world[view].copy(),
         time_s=CALENDAR_S + time_s,
-        metadata=metadata,
+        classes=FLOODNET,
         pose=pose,
         motion=translation(-view[1].start, 0),
     )

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from floodscout_core.masks.classes import UNKNOWN, WATER_OR_LAND
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_io.recordings.stream import Footage
 from floodscout_lab.bench.link.baselines import baseline_codecs
 from floodscout_lab.bench.link.loop import Loop
 from floodscout_link.codec.cost import CALENDAR_S
-from floodscout_link.protocol.metadata import StreamMetadata
-from floodscout_link.sender.observation import Observation
 from floodscout_link.settings import SenderSettings
 from link_sim.settings import LinkSettings
 from ttr_segmentation.segmenter import Segmenter
@@ -21,18 +20,17 @@ from ttr_segmentation.segmenter import Segmenter
 _LEAST_WATER_SHARE = 0.02
 
 
-def water_masks(segmenter: Segmenter, footage: Footage) -> list[Observation]:
+def water_masks(segmenter: Segmenter, footage: Footage) -> list[PosedMask]:
     """One a second, with the segmenter's motion. It sees every frame."""
-    views: list[Observation] = []
-    metadata = StreamMetadata(classes=WATER_OR_LAND)
+    views: list[PosedMask] = []
     segmenter.reset()
     for frame in footage:
         result = segmenter.segment(frame.image, frame.time_s)
         if (frame.time_s or 0.0) >= len(views) - 1e-6:
-            view = Observation(
+            view = PosedMask(
                 mask=segmenter.classes.is_water(result.mask).astype(np.uint8),
                 time_s=CALENDAR_S + len(views),
-                metadata=metadata,
+                classes=WATER_OR_LAND,
                 motion=result.motion,
                 reset_count=result.reset_count,
             )
@@ -41,7 +39,7 @@ def water_masks(segmenter: Segmenter, footage: Footage) -> list[Observation]:
 
 
 def compare_update_bitrates(
-    clips: Iterable[tuple[str, list[Observation]]],
+    clips: Iterable[tuple[str, list[PosedMask]]],
 ) -> Iterator[dict[str, Any]]:
     """A row for each clip with water, and one for all."""
     total, scores = Counter[str](), []
@@ -62,7 +60,7 @@ def compare_update_bitrates(
         yield _row("all; the lowest IoU", total, min(scores))
 
 
-def _keep_up(views: list[Observation]) -> tuple[Counter[str], float]:
+def _keep_up(views: list[PosedMask]) -> tuple[Counter[str], float]:
     """Through a clean link, with all that the sender sends. Each mask has a second to arrive."""
     counts, scores = Counter(masks=len(views)), []
     with tempfile.TemporaryDirectory() as folder:

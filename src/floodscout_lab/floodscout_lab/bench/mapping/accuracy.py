@@ -19,6 +19,7 @@ from floodscout_core.errors import InputError
 from floodscout_core.geometry.homography import inverse
 from floodscout_core.geometry.pose import Pose
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.heading import WAIT_S, HeadingFinder
@@ -103,10 +104,12 @@ def fly(trial: Trial, seed: int) -> dict[str, Any]:
         with contextlib.closing(chain):
             for index, pose in zip(indices, poses, strict=True):
                 warp = flight.picture_to_village(index)
-                chain.send(
-                    flight.true_mask(index), FLOODNET, time_s=index / RATE_HZ, pose=pose,
-                    camera=flight.camera, motion=inverse(warp) @ flight.picture_to_village(0),
+                posed = PosedMask(
+                    mask=flight.true_mask(index), classes=FLOODNET, time_s=index / RATE_HZ,
+                    pose=pose, camera=flight.camera,
+                    motion=inverse(warp) @ flight.picture_to_village(0),
                 )  # fmt: skip
+                chain.send(posed)
                 cv2.fillConvexPoly(in_view, flight.outline(index).round().astype(np.int32), 1)
             chain.drain()
         with contextlib.closing(MapStore(folder, Clock.UTC)) as store:

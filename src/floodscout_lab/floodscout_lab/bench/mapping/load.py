@@ -21,6 +21,7 @@ from floodscout.demo.flight import RATE_HZ, CameraPose, DemoFlight
 from floodscout.demo.roads import write_roads
 from floodscout.demo.village import LATITUDE_DEG, LONGITUDE_DEG
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission.follower import RecordingFollower
@@ -86,7 +87,11 @@ def record(folder: Path, flight: DemoFlight, duration_s: int, drone: int = 1) ->
         for second in range(duration_s):
             index = round(second * RATE_HZ)
             mask, pose = flight.true_mask(index), flight.pose(index).on_earth()
-            chain.send(mask, FLOODNET, time_s=second, pose=pose, camera=flight.camera)
+            chain.send(
+                PosedMask(
+                    mask=mask, classes=FLOODNET, time_s=second, pose=pose, camera=flight.camera
+                )
+            )
         chain.drain()
     return folder / RECORDING_NAME
 
