@@ -39,6 +39,7 @@ class LinkBudget:
 
     @property
     def propagation_s(self) -> float:
+        """The time that light takes over the distance."""
         return self.distance_m / LIGHT_M_S
 
     def latency_s(self, size_bytes: int) -> float:
@@ -71,6 +72,7 @@ class Channel(Settings):
     station_altitude_m: float = option(20.0, "The same.", bounds=(-1e4, 1e5), live=True)
 
     def budget(self, drone: Position | None = None) -> LinkBudget:
+        """Equation 15, for the drone at that position, or else where the options put it."""
         station = self.station_east_m, self.station_north_m, self.station_altitude_m
         drone = drone or (self.east_m, self.north_m, self.altitude_m)
         distance_m = max(math.dist(drone, station), REFERENCE_DISTANCE_M)

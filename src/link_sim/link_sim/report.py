@@ -14,10 +14,12 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 def away(channel: Channel, distance_m: float, altitude_m: float) -> Position:
+    """A drone that far east of the station over the ground."""
     return channel.station_east_m + distance_m, channel.station_north_m, altitude_m
 
 
 def figures(channel: Channel, size_bytes: int, drone: Position | None = None) -> dict[str, float]:
+    """The budget, with the times that a message of that size takes."""
     budget = channel.budget(drone)
     return asdict(budget) | {
         "bytes": size_bytes,
@@ -27,6 +29,8 @@ def figures(channel: Channel, size_bytes: int, drone: Position | None = None) ->
 
 
 def table(channel: Channel, size_bytes: int) -> list[dict[str, str]]:
+    """Milliseconds on the air, with a row for each distance and a column for each altitude."""
+
     def cell(distance_m: float, altitude_m: float) -> str:
         drone = away(channel, distance_m, altitude_m)
         return f"{figures(channel, size_bytes, drone)['latency_ms']:,.1f}"
@@ -39,6 +43,7 @@ def table(channel: Channel, size_bytes: int) -> list[dict[str, str]]:
 
 
 def plot(channel: Channel, size_bytes: int, path: Path, *, overwrite: bool) -> None:
+    """Rate and time on the air against distance and altitude, as PNG, SVG or PDF by the name."""
     kind = path.suffix.lower().lstrip(".")
     if kind not in _PLOT_FORMATS:
         raise InputError(f"cannot draw {path}: end its name in .png, .svg or .pdf")

@@ -41,6 +41,7 @@ class LinkSettings(Channel):
         self.origin_point()
 
     def outage_spans(self) -> list[tuple[float, float]]:
+        """Each outage's start and end, in seconds from the start of the simulation."""
         spans, place, text = [], 0, self.outages.strip()
         while place < len(text):
             found = _SPAN.match(text, place)
@@ -54,6 +55,7 @@ class LinkSettings(Channel):
         return spans
 
     def origin_point(self) -> GeodeticPoint | None:
+        """None if the first fix is to be the origin."""
         if not self.origin.strip():
             return None
         try:

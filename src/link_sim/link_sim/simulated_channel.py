@@ -52,6 +52,7 @@ class SimulatedChannel(Generic[T]):
         self._settings, self._outages = settings, settings.outage_spans()
 
     def offer(self, content: T, size_bytes: int, now_s: float) -> None:
+        """Queues a packet, or counts it as too large or as overflowed."""
         self._advance(now_s)
         self.counts.offered += 1
         settings = self._settings
@@ -68,6 +69,7 @@ class SimulatedChannel(Generic[T]):
             self._advance(now_s)
 
     def arrivals(self, now_s: float) -> list[T]:
+        """What has reached the far end since the last call, in order."""
         self._advance(now_s)
         arrived: list[T] = []
         while self._in_air and self._in_air[0][0] <= now_s:
@@ -79,7 +81,7 @@ class SimulatedChannel(Generic[T]):
         return arrived
 
     def is_out(self, from_s: float, to_s: float) -> bool:
-        """Whether an outage touches this stretch of time."""
+        """Whether an outage touches this interval."""
         start_s = from_s if self._start_s is None else self._start_s
         return any(a <= to_s - start_s and from_s - start_s < b for a, b in self._outages)
 

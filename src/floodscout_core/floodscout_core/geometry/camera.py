@@ -25,7 +25,14 @@ class Camera:
                 "calibrate it again"
             )
 
+    @classmethod
+    def centred(cls, width: int, height: int, focal_px: float) -> "Camera":
+        """With square pixels and no distortion, and its axis through the picture's middle."""
+        centre_px = (width - 1) / 2, (height - 1) / 2
+        return cls(width=width, height=height, focal_px=(focal_px, focal_px), centre_px=centre_px)
+
     def resized(self, width: int, height: int) -> "Camera":
+        """The same lens for the picture scaled to that size, with pixel centres kept in place."""
         if (width, height) == (self.width, self.height):
             return self
         x, y = width / self.width, height / self.height

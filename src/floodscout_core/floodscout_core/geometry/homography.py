@@ -13,6 +13,7 @@ Points = NDArray[Any]
 
 
 def translation(x: float, y: float) -> Homography:
+    """It moves points right by `x` and down by `y` pixels."""
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
 
 
@@ -38,10 +39,12 @@ def _resizings(x: float, y: float) -> tuple[Homography, Homography]:
 
 
 def project(homography: Homography, points: Points) -> Points:
+    """Where the homography takes the points. Those behind the camera are not told apart."""
     mapped = points @ homography[:, :2].T + homography[:, 2]
     return mapped[:, :2] / mapped[:, 2:]
 
 
 def corners(width: int, height: int, inset: float = 0.0) -> Points:
+    """The corner pixels, clockwise from the top left, each moved `inset` pixels inwards."""
     right, bottom = width - 1 - inset, height - 1 - inset
     return np.array([[inset, inset], [right, inset], [right, bottom], [inset, bottom]])

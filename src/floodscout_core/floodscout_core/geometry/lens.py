@@ -45,6 +45,7 @@ class Lens:
 
     @property
     def source(self) -> str:
+        """What it is known by: `calibration`, `fov_deg`, `camera_info` or `none`."""
         if self._calibrated or self._fov_deg:
             return "calibration" if self._calibrated else "fov_deg"
         return "camera_info" if self.reported else "none"
@@ -53,8 +54,7 @@ class Lens:
         """For pictures of this size. Raises InputError if it was calibrated for another shape."""
         if self._fov_deg:
             focal_px = round(width / 2 / math.tan(math.radians(self._fov_deg) / 2), 2)
-            centre_px = (width - 1) / 2, (height - 1) / 2
-            return Camera(width=width, height=height, focal_px=(focal_px,) * 2, centre_px=centre_px)
+            return Camera.centred(width, height, focal_px)
         if not (camera := self._calibrated or self.reported):
             return None
         if abs(camera.width * height / (camera.height * width) - 1) > _SAME_SHAPE:
@@ -66,6 +66,7 @@ class Lens:
 
 
 def read_calibration(name: str) -> Camera:
+    """From ROS's or OpenCV's YAML, by a path or a file:// URL. Raises InputError for any other."""
     path = Path(name.strip().removeprefix("file://")).expanduser()
     remedy = "give the YAML file that ROS's camera_calibration saves"
     try:

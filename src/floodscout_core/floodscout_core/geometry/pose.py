@@ -40,6 +40,7 @@ class CameraAngles:
 
     @classmethod
     def of(cls, attitude: Attitude, error_deg: float | None = None) -> "CameraAngles":
+        """From the attitude of the camera's own axes. The yaw comes out from 0 to 360."""
         yaw, pitch, roll = attitude.degrees()
         return cls(yaw_deg=yaw, pitch_deg=pitch, roll_deg=roll, error_deg=error_deg)
 
@@ -49,6 +50,7 @@ class CameraAngles:
         return Attitude.from_degrees(self.yaw_deg, self.pitch_deg, self.roll_deg)
 
     def toward(self, other: "CameraAngles", share: float) -> "CameraAngles":
+        """That share, from 0 to 1, of the shortest turn to `other`."""
         turned = self.attitude.toward(other.attitude, share)
         return self.of(turned, _blend(self.error_deg, other.error_deg, share))
 
@@ -107,6 +109,7 @@ class PoseSample:
 
 
 def pose_timeline() -> Timeline[Pose]:
+    """An empty one, which blends across `GAP_S` and holds for `HOLD_S`."""
     return Timeline(Pose.toward, gap_s=GAP_S, hold_s=HOLD_S)
 
 
@@ -116,6 +119,7 @@ def is_a_place(latitude_deg: float, longitude_deg: float) -> bool:
 
 
 def unless_nan(value: float) -> float | None:
+    """None for NaN, which is how a message says that a number is not known."""
     return None if math.isnan(value) else float(value)
 
 

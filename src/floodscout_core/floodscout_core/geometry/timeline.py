@@ -12,6 +12,7 @@ _KEPT = 1024
 
 
 def blend_numbers(first: float, second: float, share: float) -> float:
+    """Linear, from `first` at a share of 0 to `second` at 1."""
     return first + share * (second - first)
 
 
@@ -28,6 +29,7 @@ class Timeline(Generic[T]):
 
     @property
     def latest_s(self) -> float:
+        """The time of the last reading, or minus infinity before the first."""
         return self._times[-1] if self._times else -math.inf
 
     def add(self, time_s: float, value: T | None) -> None:
@@ -43,6 +45,7 @@ class Timeline(Generic[T]):
         return self.latest_s < time_s and max(time_s, now_s) - self.latest_s <= self.gap_s
 
     def at(self, time_s: float) -> T | None:
+        """None where the value was lost, or no reading is near enough."""
         after = bisect.bisect_left(self._times, time_s)
         sides = range(max(after - 1, 0), min(after + 1, len(self._times)))
         times, values = [self._times[i] for i in sides], [self._values[i] for i in sides]

@@ -31,6 +31,7 @@ class Sheet:
             self._cells = sorted(self._cells, key=lambda cell: -cell[0])[: self._size]
 
     def write(self, path: Path) -> None:
+        """Highest rank first, as JPEG unless the name says PNG. It must hold a picture."""
         width = _CELL[0] + _GAP_PX
         height = max(picture.height for *_, picture in self._cells) + _LINE_PX + _GAP_PX
         columns, rows = min(max(2, len(self)), _COLUMNS), -(-len(self) // _COLUMNS)

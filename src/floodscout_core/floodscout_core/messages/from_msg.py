@@ -17,10 +17,12 @@ from floodscout_core.messages.to_msg import NO_FIX
 
 
 def nanoseconds(stamp: Any) -> int:
+    """Of a builtin_interfaces/Time."""
     return int(stamp.sec) * 10**9 + int(stamp.nanosec)
 
 
 def stamp_s(header: Any) -> float:
+    """Of a std_msgs/Header. Zero means that it was not stamped."""
     return nanoseconds(header.stamp) / 1e9
 
 

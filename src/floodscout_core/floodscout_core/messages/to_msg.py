@@ -20,6 +20,7 @@ NO_FIX, _FIX, _DIAGONAL_KNOWN = -1, 0, 2
 
 
 def stamp_fields(time_ns: int) -> Fields:
+    """Of a builtin_interfaces/Time, clamped to what that holds: 1970 to 2038."""
     sec, nanosec = divmod(min(max(time_ns, 0), _LAST_STAMP_NS), 10**9)
     return {"sec": sec, "nanosec": nanosec}
 
@@ -48,6 +49,7 @@ def class_table_fields(table: ClassTable) -> Fields:
 def motion_fields(
     header: Any, homography: Homography, reset_count: int, *, unvalidated: bool
 ) -> Fields:
+    """Of a Motion. The homography is from the frame at the last reset to this one, in pixels."""
     return {
         "header": header,
         "homography": homography.ravel(),
@@ -57,6 +59,7 @@ def motion_fields(
 
 
 def task_mask_fields(made: TaskMask, header: Any, source_size: tuple[int, int] = (0, 0)) -> Fields:
+    """Of a TaskMask. `source_size` is the camera image's width and height, or zeros if unknown."""
     fields = {"header": header, "mask": image_fields(made.mask, header)}
     fields["source_width"], fields["source_height"] = source_size
     fields["coarse_width"], fields["coarse_height"] = made.coarse_grid or (0, 0)
@@ -75,6 +78,7 @@ def task_mask_fields(made: TaskMask, header: Any, source_size: tuple[int, int] =
 
 
 def camera_info_fields(camera: Camera, header: Any) -> Fields:
+    """Of a CameraInfo for images that are not rectified, cropped or binned."""
     (fx, fy), (cx, cy) = map(float, camera.focal_px), map(float, camera.centre_px)
     return {
         "header": header,

@@ -30,6 +30,7 @@ class Topic:
     depth: int = 5
 
     def of_drone(self, number: int) -> "Topic":
+        """With that number in place of the N of `drone_N`."""
         return replace(self, name=self.name.replace("drone_N", f"drone_{number}"))
 
 

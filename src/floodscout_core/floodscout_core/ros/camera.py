@@ -39,6 +39,7 @@ class CameraSubscription:
         return "check the camera" if offer else "start the camera's driver, or give its topic"
 
     def close(self) -> None:
+        """Stops taking images, and looking for their publishers."""
         self._node.destroy_timer(self._timer)
         self._node.destroy_subscription(self._subscription)
 

@@ -34,6 +34,7 @@ def message_type(name: str) -> Any:
 
 
 def make(name: str, fields: Fields) -> Any:
+    """An rclpy message of the type `package/msg/Name`, from fields as `to_msg` gives them."""
     message = message_type(name)()
     for field, value in fields.items():
         if isinstance(value, bytes):
@@ -65,6 +66,7 @@ def image_message(pixels: Image, header: Any) -> Any:
 
 
 def mask_from_message(message: Any) -> Mask:
+    """Class ids from an Image. Raises InputError unless it has one byte a pixel."""
     if message.encoding not in ("mono8", "8UC1"):
         raise InputError(f"a mask has the encoding {message.encoding!r}: send class ids as mono8")
     return np.ascontiguousarray(rows_of(message, 1))
@@ -75,6 +77,7 @@ def class_table_message(table: ClassTable) -> Any:
 
 
 def class_table_from_message(message: Any) -> ClassTable:
+    """Raises InputError if its ids do not count up from 0, or a role cannot be read."""
     entries = sorted(message.classes, key=lambda entry: entry.id)
     if [entry.id for entry in entries] != list(range(min(len(entries), UNKNOWN))):
         raise InputError("a class table's ids must count up from 0, and stay below 255")
@@ -96,6 +99,7 @@ def task_mask_message(made: TaskMask, header: Any, source_size: tuple[int, int] 
 
 
 def task_mask_from_message(message: Any) -> TaskMask:
+    """Raises InputError if its mask or its class table cannot be read."""
     task = Task(
         name=message.task,
         preserves=tuple(message.preserves),

@@ -98,13 +98,16 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
                 self._outputs[topic] = self._publisher(topic)
 
     def publish(self, topic: Topic, message: Any | Fields) -> None:
+        """A message or its fields, on a topic that `advertise` was given."""
         is_fields = isinstance(message, dict)
         self._outputs[topic].publish(make(topic.type, message) if is_fields else message)
 
     def is_wanted(self, topic: Topic) -> bool:
+        """Whether a topic that it advertises has a subscriber."""
         return bool(self._outputs[topic].get_subscription_count())
 
     def is_published(self, topic: Topic) -> bool:
+        """Whether any node, this one included, has a publisher of it."""
         return bool(self.count_publishers(self.resolve_topic_name(topic.name)))
 
     def listen(
@@ -143,10 +146,12 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
             self.get_logger().error(f"skipped an input: {_describe(error)}")
 
     def on_configure(self, state: Any) -> Any:
+        """Calls `load`. If that raises, the transition fails and `failure` says why."""
         self._loaded = self._attempt(self.load)
         return _OUTCOMES[self._loaded]
 
     def on_activate(self, state: Any) -> Any:
+        """Calls `start`. If that raises, its subscriptions and timers are taken back."""
         self._started = self._attempt(self.start)
         if not self._started:
             self._while_active.close()
@@ -164,6 +169,7 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         return True
 
     def on_deactivate(self, state: Any) -> Any:
+        """Ends what `listen` and `every` began, and then calls `stop` if `start` had succeeded."""
         self._while_active.close()
         if self._started:
             self._started = False
@@ -171,6 +177,7 @@ class FloodscoutNode(LifecycleNode, Generic[S]):  # type: ignore[misc]
         return TransitionCallbackReturn.SUCCESS
 
     def on_cleanup(self, state: Any) -> Any:
+        """Undoes `start`, `load` and `advertise`. It is safe in any state."""
         self.on_deactivate(state)
         if self._loaded:
             self._loaded = False

@@ -16,6 +16,7 @@ def offered(topic: Topic) -> Any:
 
 
 def requested(topic: Topic) -> Any:
+    """A subscriber's profile, which is the publisher's unless the topic is best effort."""
     if topic.qos == Qos.BEST_EFFORT:
         return QoSProfile(depth=topic.depth, reliability=ReliabilityPolicy.BEST_EFFORT)
     return offered(topic)

@@ -4,5 +4,6 @@ from typing import Any
 
 
 def trim(oldest_first: dict[Any, Any], most: int) -> None:
+    """Deletes the entries that were added first, until at most that many are left."""
     while len(oldest_first) > most:
         del oldest_first[next(iter(oldest_first))]

@@ -15,6 +15,7 @@ class Clock(str, enum.Enum):
     NONE = "none"
 
     def text(self, time_s: float) -> str:
+        """For a person to read, in whole seconds, as `2026-05-04 10:20:05 UTC`."""
         if self is Clock.NONE:
             return "an unknown time"
         if self is Clock.ELAPSED:
@@ -23,6 +24,7 @@ class Clock(str, enum.Enum):
         return f"{datetime.fromtimestamp(int(time_s), timezone.utc):%Y-%m-%d %H:%M:%S} {zone}"
 
     def span(self, first_s: float, last_s: float) -> str:
+        """For use in a sentence: `at` one time, or `from` one `to` the other."""
         first, last = self.text(first_s), self.text(last_s)
         if first == last:
             return f"at {last}"

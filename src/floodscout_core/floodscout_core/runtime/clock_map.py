@@ -17,6 +17,7 @@ class ClockMap:
         self._theirs_s = -math.inf
 
     def local_s(self, theirs_s: float, *, arrival_s: float) -> float:
+        """A message's own time on the clock of `arrival_s`. Give it each in order of arrival."""
         offsets, offset_s = self._offsets, arrival_s - theirs_s
         if theirs_s < self._theirs_s - _RESTART_S:
             offsets.clear()

@@ -23,6 +23,7 @@ class LatestWorker(Generic[T]):
         self._serving = self._thread.submit(self._serve)
 
     def offer(self, item: T) -> None:
+        """Never waits for the work. An item that had not been begun is dropped."""
         with self._changed:
             self.dropped += len(self._waiting)
             self._waiting = [item]

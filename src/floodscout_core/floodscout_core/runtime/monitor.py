@@ -13,12 +13,7 @@ class Monitor:
     """`verb` is what the node does, and `inputs` what comes on `topic`."""
 
     def __init__(
-        self,
-        topic: str,
-        *,
-        now_s: float,
-        verb: str = "segment",
-        inputs: str = "images",
+        self, topic: str, *, now_s: float, verb: str = "segment", inputs: str = "images"
     ) -> None:
         self.done = self.rejected = 0
         self._topic, self._verb, self._inputs = topic, verb, inputs
@@ -31,15 +26,18 @@ class Monitor:
         self._warning = ""
 
     def heard(self, now_s: float) -> None:
+        """Call it as each input arrives, before that may be dropped."""
         self._heard += 1
         self._heard_s = now_s
         self._unanswered_s = self._unanswered_s or now_s
 
     def accept(self, values: Mapping[str, object], *, warning: str = "") -> None:
+        """Counts a mask that was made. `values` and `warning` show in the health until the next."""
         self.done += 1
         self._values, self._warning, self._unanswered_s = values, warning, None
 
     def reject(self, fault: str, now_s: float) -> None:
+        """Counts an input that could not be used. The fault shows for `SILENCE_S`."""
         self.rejected += 1
         self._fault, self._fault_s = fault, now_s
 

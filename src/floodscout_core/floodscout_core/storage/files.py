@@ -42,6 +42,7 @@ def write_all(file: io.FileIO, content: bytes) -> None:
 
 
 def write_png(path: Path, mask: Mask) -> None:
+    """As 8-bit grey, whole or not at all."""
     write_whole(path, cv2.imencode(".png", mask)[1].tobytes())
 
 

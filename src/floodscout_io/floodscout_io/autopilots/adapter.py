@@ -26,6 +26,7 @@ class Input(NamedTuple):
     is_position: bool = False
 
     def prefix_of(self, topic: str, kind: str) -> str | None:
+        """What comes before the ending, or None if that topic and type are not this input."""
         found = re.fullmatch(f"(.*){self.ending}", topic)
         return found[1] if found and kind == self.type else None
 
@@ -48,6 +49,8 @@ class Adapter:
         """By device. Clear them when this computer's clock is set."""
 
     def taker(self, wanted: Input) -> Take:
+        """Its method for that input, made to raise InputError where a message lacks a field."""
+
         def take(message: Any, arrival_s: float) -> None:
             try:
                 getattr(self, wanted.method)(message, arrival_s)

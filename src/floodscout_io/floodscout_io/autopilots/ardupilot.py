@@ -23,6 +23,7 @@ class ArduPilot(Adapter):
     _estimated_s = -math.inf
 
     def estimate(self, message: Any, arrival_s: float) -> None:
+        """The filter's position above the sea, which counts only while a receiver has a fix."""
         time_s, place, pose = self._time_s(message, arrival_s), message.pose.position, None
         errors_m = self.receivers.errors_m(arrival_s)
         if errors_m and is_a_place(place.latitude, place.longitude):

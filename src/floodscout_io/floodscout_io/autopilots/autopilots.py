@@ -43,6 +43,7 @@ class Autopilots:
         self._fault, self._fault_s = "", -math.inf
 
     def reject(self, fault: str, now_s: float) -> None:
+        """Counts a message that could not be used. The fault shows in the health for 3 s."""
         self.rejected += 1
         self._fault, self._fault_s = fault, now_s
 
@@ -54,6 +55,7 @@ class Autopilots:
         self._ahead_s = ahead_s
 
     def samples(self, now_s: float) -> Iterator[PoseSample]:
+        """The new ones of the first stack that gives positions. The others' are discarded."""
         for adapter, (count, _) in self._heard.items():
             if adapter.navigator.positions_heard != count:
                 self._heard[adapter] = adapter.navigator.positions_heard, now_s
@@ -66,6 +68,7 @@ class Autopilots:
                     yield sample
 
     def health(self, now_s: float) -> Health:
+        """The gravest thing that is wrong with the poses, and its remedy."""
         followed, last = self._followed, self._last
         pose = last.pose if last else None
         values: dict[str, object] = {
@@ -92,7 +95,7 @@ class Autopilots:
             if is_unknown and not followed.receivers.have_reported:
                 cause = "stream GPS_RAW_INT, or publish navsat"
                 return Health(Level.ERROR, f"no GPS receiver reports: {cause}", values)
-            cause = ", or GPS_RAW_INT is not streamed" * isinstance(followed, Mavros)
+            cause = ", or GPS_RAW_INT is not streamed" if isinstance(followed, Mavros) else ""
             return Health(Level.WARN, f"no GPS fix{cause}: masks go without a position", values)
         if abs(now_s - last.time_s) > _OFF_THE_CLOCK_S:
             cause = "check the driver's clock, and use_sim_time"

@@ -20,6 +20,7 @@ _ATTITUDE, _TIME = common.MAVLINK_MSG_ID_ATTITUDE, common.MAVLINK_MSG_ID_SYSTEM_
 
 
 def pose_frames() -> FrameFinder:
+    """A finder of the messages that `Mavlink.take` needs, in MAVLink 1 or 2."""
     return FrameFinder((POSITION, _GIMBAL, _ATTITUDE, _TIME, *_RECEIVERS), version_1=True)
 
 
@@ -47,6 +48,7 @@ class Mavlink(Adapter):
         """Its system and component."""
 
     def take(self, message: Any, arrival_s: float) -> None:
+        """One from `pose_frames`. Raises InputError while it is unclear which system to follow."""
         kind, sender = message.get_msgId(), (message.get_srcSystem(), message.get_srcComponent())
         if kind == POSITION:
             self._follow(sender, arrival_s)

@@ -27,6 +27,7 @@ class Mavros(Adapter):
     _delay_s = 0.0
 
     def position(self, fix: Any, arrival_s: float) -> None:
+        """MAVROS has already converted the altitude to the ellipsoid."""
         time_s = stamp_s(fix.header) or arrival_s
         self._delay_s = arrival_s - time_s
         self.navigator.position(time_s, pose_from_fix(fix, Datum.ELLIPSOID))
@@ -36,6 +37,7 @@ class Mavros(Adapter):
         self.navigator.height(arrival_s - self._delay_s, height.data)
 
     def attitude(self, imu: Any, arrival_s: float) -> None:
+        """The airframe's, in REP 103's axes."""
         q = imu.orientation
         if imu.orientation_covariance[0] != -1:  # which says that there is no orientation
             rotation = Attitude.from_ros(q.w, q.x, q.y, q.z)
@@ -60,5 +62,6 @@ class PlainFix(Adapter):
     INPUTS = (Input("", _FIX, "position", is_position=True),)
 
     def position(self, fix: Any, arrival_s: float) -> None:
+        """Its altitude is taken to be above `fix_datum`."""
         pose = pose_from_fix(fix, Datum(self.settings.fix_datum))
         self.navigator.position(stamp_s(fix.header) or arrival_s, pose)

@@ -87,11 +87,13 @@ class Navigator:
         self._want(time_s)
 
     def height(self, time_s: float, above_home_m: float) -> None:
+        """For stacks that report it apart from the position. Raises InputError from 100 km."""
         if not abs(above_home_m) < 1e5:
             raise InputError("a height above home is not a height: check its source")
         self._add("heights", time_s, float(above_home_m))
 
     def attitude(self, time_s: float, airframe: Attitude) -> None:
+        """The airframe's, which aims a fixed camera and gives a gimbal its heading."""
         self._add("attitudes", time_s, airframe)
         self._check_reports()
         self._turn(time_s)

@@ -8,7 +8,7 @@ from floodscout_io.channels.address import Address
 def mavlink_port(settings: PoseSettings) -> Address | None:
     """None if it has no port of its own. Raises InputError if it cannot or may not listen there.
 
-    No key seals an autopilot's messages, so beyond loopback only the waiver will do.
+    No key authenticates an autopilot's messages, so beyond loopback only the waiver will do.
     """
     if not (where := settings.mavlink.strip()):
         return None

@@ -29,6 +29,7 @@ class Px4(Adapter):
     _home_m: float | None = None
 
     def position(self, message: Any, arrival_s: float) -> None:
+        """Above the sea. A position from dead reckoning counts as no fix."""
         # Releases before 1.16 have no such flags, and fall silent instead.
         is_valid = getattr(message, "lat_lon_valid", True) and not message.dead_reckoning
         altitude_m = unless_nan(message.alt) if getattr(message, "alt_valid", True) else None
@@ -51,11 +52,13 @@ class Px4(Adapter):
         )
 
     def receiver(self, message: Any, arrival_s: float) -> None:
+        """Only its GPS time is used, and only with a 3D fix."""
         if _FIX_3D <= message.fix_type <= _FIX_RTK:
             time_s = self._time_s(message, arrival_s) + message.timestamp_time_relative / 1e6
             self.navigator.autopilot_time(time_s, message.time_utc_usec / 1e6)
 
     def home(self, message: Any, arrival_s: float) -> None:
+        """Its altitude gives later positions their height above home."""
         self._home_m = unless_nan(message.alt) if message.valid_alt else None
 
     def gimbal(self, message: Any, arrival_s: float) -> None:

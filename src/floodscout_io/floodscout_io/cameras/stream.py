@@ -31,6 +31,7 @@ def without_secrets(url: str) -> str:
 
 
 def to_image(picture: av.VideoFrame, max_width: int) -> Image:
+    """RGB, scaled down if it is wider than that. Raises InputError for a size out of limits."""
     check_size(picture.width, picture.height, name="the camera's picture")
     width = min(picture.width, max_width)
     height = round(picture.height * width / picture.width)
@@ -66,10 +67,12 @@ class Stream:
         self._thread.start()
 
     def close(self) -> None:
+        """Waits for its thread, at most as long as a silent camera could hold that up."""
         self._stop.set()
         self._thread.join(_TIMEOUT_S + _RETRY_S)
 
     def health(self, now_s: float) -> Health:
+        """`now_s` is `time.monotonic`. No message holds the camera's password."""
         values: dict[str, object] = {"pictures": self.pictures, "connections": self.connections}
         if now_s - self._heard_s > _SILENCE_S:
             return Health(Level.ERROR, f"no pictures from {self.name}: {self._fault}", values)

@@ -29,6 +29,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Address | None":
+        """None if the text has none of the three forms."""
         if (udp := _UDP.fullmatch(text)) and 0 < int(udp[3]) < 65536:
             return cls(udp[1].lower(), udp[2], int(udp[3]))
         port = _SERIAL.fullmatch(text)
@@ -40,6 +41,7 @@ class Address(NamedTuple):
         return self.kind == "udpin" and not is_loopback(self.place)
 
     def open(self, *, name: str) -> Transport:
+        """Raises InputError, which calls it by `name`, if it cannot be opened."""
         try:
             if self.kind == "serial":
                 return SerialPort(self.place, self.number)

@@ -22,6 +22,7 @@ class SerialPort:
         self._use(self._port.write, packet)
 
     def receive(self) -> list[tuple[bytes, Any]]:
+        """One piece of the stream, which may be empty or end in the middle of a frame."""
         return [(self._use(self._port.read, _READ_BYTES), None)]
 
     def close(self) -> None:

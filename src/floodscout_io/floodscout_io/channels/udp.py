@@ -30,6 +30,7 @@ class Udp:
                 raise
 
     def send(self, packet: bytes, to: Any = None) -> None:
+        """One that listens raises OSError until it has heard someone, unless `to` is given."""
         if self._listens:
             if not (peer := to or self._peer):
                 raise OSError("udpin has heard no one to send to")
@@ -44,6 +45,7 @@ class Udp:
             self._socket.send(packet)
 
     def receive(self) -> list[tuple[bytes, Any]]:
+        """At most `MOST_READS` datagrams, each with its sender's address."""
         heard = []
         for _ in range(MOST_READS if self._listens or self._is_connected else 0):
             try:

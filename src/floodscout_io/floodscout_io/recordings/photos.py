@@ -11,6 +11,7 @@ PHOTO_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".
 
 
 def read_photo(path: Path) -> Image:
+    """Upright RGB. Raises InputError if it cannot be decoded, or its size is out of limits."""
     return decode_picture(path, name=str(path))
 
 
@@ -25,6 +26,7 @@ def list_photos(folder: Path) -> list[Path]:
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """By name whatever its case, with 2 before 10."""
     return sorted(paths, key=lambda path: (re.sub(r"\d+", _zero_pad, path.name.lower()), path))
 
 

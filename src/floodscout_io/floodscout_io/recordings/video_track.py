@@ -68,11 +68,7 @@ class VideoTrack:
             )
         if not zoom:
             return None
-        focal_px, centre_px = (
-            focal_from_film(zoom, (width, height)),
-            ((width - 1) / 2, (height - 1) / 2),
-        )
-        return Camera(width=width, height=height, focal_px=(focal_px,) * 2, centre_px=centre_px)
+        return Camera.centred(width, height, focal_from_film(zoom, (width, height)))
 
 
 def _track_file(video: Path, settings: FlightSettings) -> Path:

@@ -42,6 +42,7 @@ class VideoWriter:
         self._container.mux(self._stream.encode(picture))
 
     def close(self) -> None:
+        """Flushes the encoder and writes the index. The file is closed even if that fails."""
         try:
             self._container.mux(self._stream.encode(None))
         finally:

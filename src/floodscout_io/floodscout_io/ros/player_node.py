@@ -29,6 +29,7 @@ class SourcePlayerNode(FloodscoutNode[S]):
         super().__init__("player", schema)
 
     def open_source(self) -> MessageSource:
+        """Called on configure. May raise InputError."""
         raise NotImplementedError
 
     def load(self) -> None:

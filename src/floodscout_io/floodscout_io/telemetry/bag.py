@@ -18,6 +18,8 @@ from floodscout_io.telemetry.track import Track
 
 S = TypeVar("S", bound=AutopilotSettings)
 
+NO_POSITIONS = "has no positions from MAVROS, ArduPilot, PX4 or a NavSatFix"
+
 
 class BagPoses:
     """Give it the messages of its `topics`, of which a bag without poses has none."""
@@ -53,6 +55,7 @@ class BagPoses:
 
     @property
     def problems(self) -> list[str]:
+        """Topics that cannot be read, and the messages skipped so far."""
         skipped = [
             f"{count} messages are skipped: {fault}" for fault, count in self._faults.items()
         ]
@@ -64,6 +67,7 @@ class BagPoses:
         return bool(self._adapter and self._adapter.clocks)
 
     def take(self, topic: str, message: Any, time_ns: int) -> Iterator[PoseSample]:
+        """Returns the samples that this message completes. `time_ns` is when it was recorded."""
         try:
             self.topics[topic](message, time_ns / 1e9)
         except InputError as error:
@@ -71,6 +75,7 @@ class BagPoses:
         return self.samples()
 
     def samples(self, *, to_the_end: bool = False) -> Iterator[PoseSample]:
+        """Those not yet given. `to_the_end` includes those that were waiting for later messages."""
         if self._adapter:
             return self._adapter.navigator.samples(to_the_end=to_the_end)
         recorded, self._recorded = self._recorded, []
@@ -119,6 +124,7 @@ def with_gimbal_frame(bag: Bag, settings: S) -> tuple[S, list[str]]:
 
 
 def read_bag_track(bag: Bag, settings: AutopilotSettings) -> Track:
+    """Timed by the bag's own clock. Raises InputError if it has no positions."""
     settings, notes = with_gimbal_frame(bag, settings)
     poses, track = BagPoses(bag, settings, with_turns=False), Track(notes=notes)
     for topic, time_ns, message in bag.messages(poses.topics):
@@ -126,7 +132,7 @@ def read_bag_track(bag: Bag, settings: AutopilotSettings) -> Track:
     track.points += poses.samples(to_the_end=True)
     track.problems = bag.problems + poses.problems
     if not track.points:
-        usual = f"{bag.path} has no positions from MAVROS, ArduPilot, PX4 or a NavSatFix"
+        usual = f"{bag.path} {NO_POSITIONS}"
         if settings.autopilot or settings.source != "auto":
             usual = f"{bag.path} has no positions by that source and autopilot"
         raise InputError("; ".join([*track.problems, f"{usual}: it has {bag.listing()}"]))

@@ -16,6 +16,7 @@ _VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".ts", ".lrf")
 
 
 def subtitles_of(video: Path) -> Path | None:
+    """The SRT of the same name beside it, whatever the case of its ending."""
     beside = sorted(video.parent.glob(f"{glob.escape(video.stem)}.[sS][rR][tT]"))
     return next(iter(beside), None)
 

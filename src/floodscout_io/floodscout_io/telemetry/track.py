@@ -26,6 +26,7 @@ class Track:
 
     @property
     def fixes(self) -> int:
+        """How many of its points have a pose."""
         return sum(bool(point.pose) for point in self.points)
 
     def write_csv(self, file: TextIO) -> None:

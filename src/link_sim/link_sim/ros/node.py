@@ -21,6 +21,7 @@ from link_sim.simulated_channel import SimulatedChannel
 
 _STEP_S, _LOOK_EVERY_S, _REPORT_EVERY_S = 0.005, 0.2, 1.0
 _FARTHEST_M = 1e8
+_Direction = SimulatedChannel[tuple[Topic, Any]]
 
 
 class LinkNode(FloodscoutNode[LinkSettings]):
@@ -34,8 +35,8 @@ class LinkNode(FloodscoutNode[LinkSettings]):
         settings, self._link_clock = self.settings, self.running_clock()
         self._local_frame = LocalFrame(settings.origin_point(), altitude_m=settings.altitude_m)
         self._rejected = self._refused = 0
-        self._down = SimulatedChannel[tuple[Any, Any]](settings)
-        self._up = SimulatedChannel[tuple[Any, Any]](settings, direction="up")
+        self._down = _Direction(settings)
+        self._up = _Direction(settings, direction="up")
         offer = partial(self._offer, self._down)
         self._relays = [Relay(self, topic, offer) for topic in settings.relayed_topics()]
         self.listen(topics.LINK_TX, partial(self._take_packet, self._down, topics.LINK_RX))
@@ -60,14 +61,10 @@ class LinkNode(FloodscoutNode[LinkSettings]):
     def _now_s(self) -> float:
         return float(self._link_clock.now().nanoseconds * 1e-9)
 
-    def _take_packet(
-        self, channel: SimulatedChannel[tuple[Any, Any]], output: Topic, packet: Any
-    ) -> None:
+    def _take_packet(self, channel: _Direction, output: Topic, packet: Any) -> None:
         self._offer(channel, output, packet, len(packet.data))
 
-    def _offer(
-        self, channel: SimulatedChannel[tuple[Any, Any]], output: Topic, message: Any, size: int
-    ) -> None:
+    def _offer(self, channel: _Direction, output: Topic, message: Any, size: int) -> None:
         channel.offer((output, message), size, self._now_s())
 
     def _deliver(self) -> None:

@@ -30,6 +30,7 @@ class Relay:
         self._topic = node.resolve_topic_name(topic)
 
     def look(self) -> None:
+        """Call it now and then. Raises InputError if the topic's type is not installed."""
         node = self._node
         if self._is_relaying or not (publishers := node.get_publishers_info_by_topic(self._topic)):
             return

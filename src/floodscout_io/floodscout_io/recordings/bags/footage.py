@@ -27,7 +27,7 @@ from floodscout_io.recordings.bags.reader import Bag
 from floodscout_io.recordings.flight import Flight
 from floodscout_io.recordings.settings import FlightSettings
 from floodscout_io.recordings.stream import Footage, Timed, TimedCamera, TimedImage, TimedPose
-from floodscout_io.telemetry.bag import BagPoses, with_gimbal_frame
+from floodscout_io.telemetry.bag import NO_POSITIONS, BagPoses, with_gimbal_frame
 
 _IMAGE_TYPES = topics.IMAGE.type, topics.COMPRESSED_IMAGE.type
 _OWN_OUTPUT = re.compile(r"/(segmentation|extractor|ground(/drone_\d+)?)/(mask|overlay|picture)\b")
@@ -76,10 +76,7 @@ class BagFootage(Footage):
         self.read_poses(settings)
         poses, lens = self._poses, Lens(settings)
         if not (poses and poses.topics):
-            raise InputError(
-                f"{self.path} has no positions from MAVROS, ArduPilot, PX4 or a NavSatFix: "
-                f"it has {self.bag.listing()}"
-            )
+            raise InputError(f"{self.path} {NO_POSITIONS}: it has {self.bag.listing()}")
         if lens.source == "none" and not self.has_camera_info:
             raise InputError(
                 f"{self.path} has no {self._info_topic}: give --fov-deg or --calibration"

@@ -22,6 +22,7 @@ _MOST_LISTED = 20
 
 
 def is_bag(path: Path) -> bool:
+    """By its name or its first bytes, or for a folder by its files' names."""
     if path.is_dir():
         return bool(_files_in(path))
     if not path.is_file():
@@ -87,9 +88,10 @@ class Bag:
         """Of those topics, or all."""
         names = sorted(topics or self.counts)
         shown = ", ".join(f"{name} ({self.counts[name]})" for name in names[:_MOST_LISTED])
-        return shown + " and more" * (len(names) > _MOST_LISTED)
+        return f"{shown} and more" if len(names) > _MOST_LISTED else shown
 
     def check_readable(self, topic: str) -> None:
+        """Raises InputError if no definition of that topic's type can be found."""
         self._decoder(self.channels[topic])
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:

@@ -40,6 +40,7 @@ class BagChannel(NamedTuple):
 
     @classmethod
     def of(cls, topic: str, kind: str, definition: str, *, is_ros1: bool) -> "BagChannel":
+        """With the topic made absolute, and the type in ROS 2's form `package/msg/Name`."""
         words = kind.split("/")
         return cls(f"/{topic.lstrip('/')}", f"{words[0]}/msg/{words[-1]}", definition, is_ros1)
 

@@ -19,6 +19,7 @@ _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 def head_of(path: Path) -> bytes:
+    """Enough of its first bytes to tell its format."""
     with path.open("rb") as file:
         return file.read(16)
 
@@ -38,6 +39,7 @@ class Storage:
             self.is_damaged |= self._scanner.found_damage or not self._ends_whole()
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """Those of these topics, still serialized. `is_damaged` may be set on the way."""
         records = self._indexed(topics) if self._is_indexed else iter(self._scanner)
         for channel, time_ns, content in records:
             if channel.topic not in topics:

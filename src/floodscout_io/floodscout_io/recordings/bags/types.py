@@ -69,6 +69,7 @@ _EMPTY = {"string": "", "bool": False}
 
 @functools.cache
 def known_types() -> Any:
+    """A rosbags typestore with Humble's standard messages and our own."""
     return typestore_of(OWN_DEFINITIONS)
 
 

@@ -32,6 +32,7 @@ class BagWriter:
         self._connections: dict[Topic, Any] = {}
 
     def write(self, topic: Topic, time_ns: int, fields: Fields) -> None:
+        """`time_ns` is the time of recording. The topic is written at the root namespace."""
         store = known_types()
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
@@ -41,6 +42,7 @@ class BagWriter:
         self._writer.write(self._connections[topic], time_ns, content)
 
     def close(self) -> None:
+        """Writes the index and metadata.yaml."""
         self._writer.close()
 
 

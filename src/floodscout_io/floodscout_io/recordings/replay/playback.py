@@ -27,10 +27,12 @@ class Playback:
 
     @property
     def is_finished(self) -> bool:
+        """Whether all is played and answered, and the clock has run on for `linger_s`."""
         has_ended = not (self._next or self.unanswered or self.settings.loop)
         return has_ended and self._lingered_s >= self.settings.linger_s
 
     def answer(self, stamp: dict[str, int]) -> None:
+        """In lockstep, a result with the stamp of the waiting image lets the next one go."""
         if self.unanswered and self.unanswered.fields["header"]["stamp"] == stamp:
             self.unanswered = None
 
