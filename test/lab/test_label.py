@@ -29,6 +29,7 @@ def label(video, prompts, *options):
     return main(["label", str(video), "--prompts", str(path), "--out", str(out), *options])
 
 
+@pytest.mark.upstream
 def test_points_spread_both_ways_into_a_dataset_and_a_run_resumes(clip, tmp_path, capsys):
     (video, frames), prompts = clip, "5,160,120,water\n5,20,20,land\n"
     assert label(video, prompts, "--split", "test") == 0
@@ -49,6 +50,7 @@ def test_points_spread_both_ways_into_a_dataset_and_a_run_resumes(clip, tmp_path
     assert "labelled from other points" in capsys.readouterr().err
 
 
+@pytest.mark.upstream
 def test_a_dry_clip_joins_the_splits_that_are_there(clip, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/splits.csv").write_text("ID;Split\nmine;test\n")

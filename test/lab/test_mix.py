@@ -66,7 +66,7 @@ def test_rivers_roads_and_harvey_are_read_by_their_own_ids(data):
         write_photo(data / f"{name.format('masks')}.png", mask)
     (data / "rivers_roads/splits.csv").write_text("id,split\nriver_1,train\nroad_1,train\n")
     labels = {
-        part.dataset.name: next(part.pictures(FLOODNET, 9))[1][0, ::32].tolist()
+        part.dataset.name: part.label_table(FLOODNET)[next(part.pictures(9))[1][0, ::32]].tolist()
         for part in training_parts(data)
     }
     assert labels["rivers"] == [ANY_LAND, WATER, ANY_LAND]

@@ -18,7 +18,7 @@ from floodscout_lab.scoring.evaluator import (
     Evaluator,
     Tally,
 )
-from floodscout_lab.scoring.scores import Confusion, interval, middle_95, resampled, rounded
+from floodscout_lab.scoring.scores import Confusion, middle_95, resampled, rounded
 
 Row = dict[str, Any]
 
@@ -102,12 +102,12 @@ def _scores(scored: ScoredSet, *, intervals: bool) -> dict[str, Figures]:
     elif scored.is_place and scored.evaluator.scores_water:
         scores = {name: scores[name] for name in _WATER_SCORES}
     total, figures = np.sum(confusions, 0), {}
+    resamples = resampled(confusions, np.random.default_rng(0)) if intervals else []
     for name, score in scores.items():
         if is_dry and name == WATER_IOU:
             figures[name] = np.nan, *_NO_INTERVAL
         else:
-            ends = interval(confusions, score) if intervals else _NO_INTERVAL
-            figures[name] = score(total), *ends
+            figures[name] = score(total), *middle_95([score(each) for each in resamples])
     if is_dry:
         figures[PHOTOS_OVER] = _photos_over([scored], intervals=intervals)
     return figures

@@ -11,11 +11,12 @@ from tqdm import tqdm
 
 from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Image, Mask, size_of
-from floodscout_core.masks.classes import UNKNOWN
+from floodscout_core.masks.classes import UNKNOWN, WATER_OR_LAND
 from floodscout_core.storage.files import write_png, write_whole
-from floodscout_io.recordings.photos import read_photo
+from floodscout_core.storage.table_file import plain_name
+from floodscout_io.recordings.photos import list_photos, read_photo
 from floodscout_lab.datasets.labelled import LabelledPhoto, write_splits
-from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER
+from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER, relabelling
 from floodscout_lab.datasets.points import Point, read_points
 from floodscout_lab.datasets.records import LabelRecord
 from floodscout_lab.teacher.outputs import (
@@ -61,8 +62,9 @@ def teach(
         masks |= {photo: out / folder / "masks" / f"{photo.stem}.png" for photo in photos}
     hints = _hints(points, folders, parts)
     records = [_record(out / folder, photos, points, name) for folder, photos in folders.items()]
-    outputs = TeacherOutputs(out)
-    if outputs.exist and all(mask.exists() for mask in masks.values()):
+    outputs, most = TeacherOutputs(out), Recipe().max_photos
+    is_done = outputs.exist and all(mask.exists() for mask in masks.values())
+    if is_done and all(outputs.read(image) for part in parts for image, _ in part.pictures(most)):
         return
 
     teacher = Teacher(name, classes, out / ".features" / re.sub(r"\W", "_", name))
@@ -78,15 +80,26 @@ def teach(
             features=teacher.encode(view),
         )
 
-    most = Recipe().max_photos
-    groups = [[example(*each) for each in part.pictures(classes, most)] for part in parts]
+    def examples(part: MixPart) -> list[Example]:
+        table = part.label_table(classes)
+        return [example(image, table[label]) for image, label in part.pictures(most)]
+
+    groups, sides = list(map(examples, parts)), relabelling(classes, WATER_OR_LAND)
+    if not any(ANY_WATER in sides[each.label] for group in groups for each in group):
+        raise InputError(
+            f"no training mask in {data} shows water, so the teacher would call every photo dry: "
+            "add some that do"
+        )
+    # A new teacher's outputs replace all the old ones, those of folders taught before too.
+    earlier = (folder for folder in out.glob("*/images") if folder.parent.name not in folders)
+    others = [example(read_photo(photo)) for folder in earlier for photo in list_photos(folder)]
     unlabelled = {photo: example(read_photo(photo)) for photo in tqdm(masks, "unlabelled")}
     hinted = [each for each in unlabelled.values() if (each.hints != UNKNOWN).any()]
     shares = [part.share for part in parts] + [taught_share(data) / 2 * bool(hinted)]
     steps = teacher.learn([*groups, hinted], shares)
 
     outputs.begin()
-    for each in tqdm([each for group in groups for each in group], "outputs"):
+    for each in tqdm([each for group in (*groups, others) for each in group], "outputs"):
         outputs.write(each.view(), teacher.output(each, teacher.chances(each)))
     for record, (folder, photos) in zip(records, folders.items(), strict=True):
         _begin_dataset(out / folder, record, photos)
@@ -124,7 +137,7 @@ def _hints(
     labelled = _by_name((name, path) for path, (name, _) in items.items())
     by_photo: dict[Path, list[Point]] = {}
     for point in points:
-        key = point.dataset.lower(), point.file.lower()
+        key = plain_name(point.dataset), plain_name(point.file)
         if len(found := unlabelled.get(key) or labelled.get(key, [])) != 1:
             raise InputError(
                 f"{point.origin}: {len(found)} training photos are {point.file!r}; "
@@ -149,8 +162,8 @@ def _by_name(photos: Iterable[tuple[str, Path]]) -> dict[tuple[str, str], list[P
     """Under each dataset and file by which a point may name them. Either may be empty."""
     found: dict[tuple[str, str], list[Path]] = {}
     for dataset, path in photos:
-        for file in {"", path.name.lower(), path.stem.lower()}:
-            for name in ("", dataset.lower()):
+        for file in {"", plain_name(path.name), plain_name(path.stem)}:
+            for name in ("", plain_name(dataset)):
                 found.setdefault((name, file), []).append(path)
     return found
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from floodscout_core.errors import InputError
 from floodscout_core.images.frame import Image, Mask
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN, ClassTable
 from floodscout_lab.datasets.collection import (
@@ -49,16 +50,20 @@ class MixPart:
     has_gaps: bool = False
     """Its unknown pixels were only left unlabelled, so a teacher may fill them in."""
 
-    def pictures(self, classes: ClassTable, most: int) -> Iterator[tuple[Image, Mask]]:
-        """The training split, labelled in `classes` and thinned evenly to `most` pictures."""
+    def label_table(self, classes: ClassTable) -> Mask:
+        """Indexed by the dataset's labels, it gives them corrected and in `classes`."""
         table = relabelling(self.dataset.classes, classes)
         for label, meant in self.corrections.items():
             table[label] = relabelling(FLOODNET, classes)[meant]
+        return table
+
+    def pictures(self, most: int) -> Iterator[tuple[Image, Mask]]:
+        """The training split with the dataset's own labels, thinned evenly to `most` pictures."""
         items = thinned(self.dataset.items("train"), most)
         for item in tqdm(items, self.dataset.name, leave=False):
             for shot in item.play():
                 assert shot.label is not None
-                yield shot.image, table[shot.label]
+                yield shot.image, shot.label
 
 
 def labelled_parts(root: Path, name: str = "mixed") -> list[MixPart]:
@@ -70,6 +75,8 @@ def labelled_parts(root: Path, name: str = "mixed") -> list[MixPart]:
     dry = [published(root, each) for each in (DRY, DRY_TILES) if has(root, each)]
     dry += [place.dataset() for place in read_places(root) if place.split == "train" and place.dry]
     sets = [_published(root, each, share) for each, share in _SHARES.items() if has(root, each)]
+    if not (sets or dry):
+        raise InputError(f"{root} has nothing to train on: put a place in train, or add a dataset")
     return sets + _sharing(_DRY_SHARE, dry)
 
 

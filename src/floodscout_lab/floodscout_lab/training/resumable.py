@@ -33,6 +33,8 @@ class ResumableTraining(abc.ABC):
     optimizer: torch.optim.Optimizer
     data_checksum = 0
     """Of the labels, so that a run is not carried on with others."""
+    file_checksum = 0
+    """Of the labels as their files have them, which a checkpoint of format 1 may hold instead."""
     is_leader = True
     """Of several processes, only the first writes."""
 
@@ -96,7 +98,7 @@ class ResumableTraining(abc.ABC):
             for name, tensor in state.items()
         }
         metadata = {
-            "format_version": "1",
+            "format_version": "2",
             "step": str(self.step),
             "data": str(self.data_checksum),
             "processor_s": str(self._processor_s),
@@ -127,7 +129,10 @@ class ResumableTraining(abc.ABC):
                     f"{path} was started with {name} {was}, not {now}: "
                     "give the same options to resume it, or train into another folder"
                 )
-        if metadata.get("data", str(self.data_checksum)) != str(self.data_checksum):
+        checksums = [str(self.data_checksum)]
+        if metadata.get("format_version") == "1":
+            checksums.append(str(self.file_checksum))
+        if metadata.get("data", checksums[0]) not in checksums:
             raise InputError(f"{path} was started on other masks: train into another folder")
         parts: dict[str, dict[str, Tensor]] = {}
         for key, tensor in safetensors.torch.load_file(path).items():

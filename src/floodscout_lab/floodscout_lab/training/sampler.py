@@ -55,15 +55,19 @@ class Pool:
         self._classes, self._is_nadir, self.share = classes, part.dataset.is_nadir, part.share
         sides = relabelling(classes, WATER_OR_LAND)
         from_teacher = relabelling(teacher.classes(), classes) if teacher.exist else None
-        self._sources, self.checksum = [], 0
-        for image, label in part.pictures(classes, recipe.max_photos):
-            features = None
+        self._sources, table = [], part.label_table(classes)
+        self.checksum = self.file_checksum = self.untaught = 0
+        """Of the labels in use, and of those in the files; the pictures that no teacher saw."""
+        for image, own in part.pictures(recipe.max_photos):
+            label, features = table[own], None
             if from_teacher is not None and (output := teacher.read(image)):
                 taught, features = from_teacher[output.label], output.features
                 taught = cv2.resize(taught, size_of(label), interpolation=cv2.INTER_NEAREST_EXACT)
                 is_gap = part.has_gaps and label == UNKNOWN
                 label = np.where((sides[taught] == label) | is_gap, taught, label)
             self.checksum = zlib.crc32(label.tobytes(), self.checksum)
+            self.file_checksum = zlib.crc32(own.tobytes(), self.file_checksum)
+            self.untaught += features is None
             if segment:
                 mask = segment(image)
                 label = np.where(sides[mask] == label, mask, label)

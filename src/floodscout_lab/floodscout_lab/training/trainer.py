@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import logging
 import math
 from pathlib import Path
 
@@ -102,8 +103,14 @@ class Trainer(ResumableTraining):
             Pool(part, model.classes, recipe, spool=spool, teacher=teacher, segment=segment)
             for part in parts
         ]
-        for pool in pools:
+        for part, pool in zip(parts, pools, strict=True):
             self.data_checksum ^= pool.checksum
+            self.file_checksum ^= pool.file_checksum
+            if recipe.feature_weight and pool.untaught:
+                logging.getLogger(__name__).warning(
+                    f"The teacher has not seen {pool.untaught} picture(s) of {part.dataset.name}, "
+                    "so feature_weight passes them over: teach again, with the default max_photos."
+                )
         if self.datasets[0].classes.water_ids and not any(pool.has_water for pool in pools):
             raise InputError(
                 f"no training mask of {parts[0].dataset.name} shows water, so the model would "
