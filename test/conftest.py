@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from floodscout.demo.flight import DemoFlight
 from scenes import write_datasets
+from slow_files import SLOW_FILES
 from ttr_segmentation.weights import load_model
 
 settings.register_profile(
@@ -22,6 +23,16 @@ settings.load_profile("seeded")
 # scripts/test sets the variable, so that a broken ROS environment fails and is not passed over.
 HAS_ROS = os.environ.get("FLOODSCOUT_REQUIRE_ROS") or importlib.util.find_spec("floodscout_msgs")
 collect_ignore = [] if HAS_ROS else ["system/ros"]
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    """A test is also slow if it reads the real data, or starts a program."""
+    slow = {Path(__file__).parent / name for name in SLOW_FILES}
+    for item in items:
+        starts_a_program = "subprocess" in item.function.__code__.co_names
+        if item.path in slow or "shared_data" in item.fixturenames or starts_a_program:
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_report_header():

@@ -72,6 +72,7 @@ def levels(root):
     return [each.level for each in grade(scenes, root, "rescuenet", "val")]
 
 
+@pytest.mark.slow
 def test_rescuenet_trains_a_segmenter_and_a_damage_filter_and_is_scored(rescuenet, data, tmp_path):
     shutil.move(rescuenet, data)
     assert levels(data) == [0, 1, 2]

@@ -80,6 +80,7 @@ def test_thinned_clips_read_only_their_own_masks_and_the_right_frames(floodwater
         assert ((shot.label == ANY_WATER) == is_blue(FRAMES[number])).all()
 
 
+@pytest.mark.slow
 def test_tune_takes_it_and_opens_nothing_of_test(floodwater, tmp_path, capsys):
     (floodwater / "data/videos/video_00012_chunk_000.mp4").unlink()
     options = ["--settling-steps", "1", "--batch-size", "2", "--crop-px", "64", "--max-photos", "4"]

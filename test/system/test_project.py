@@ -16,16 +16,23 @@ from floodscout_core.masks.classes import FLOODNET
 from maps import TOWN, write_osm
 from masks import street
 from scenes import ROOT, read_results, write_video
+from slow_files import SLOW_FILES
+
+NEWEST = pytest.param(
+    ["numpy>=2", "numba", "opencv-python-headless", "scipy"], marks=pytest.mark.upstream
+)
 
 
-def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(flight, tmp_path):
+@pytest.mark.parametrize("libraries", [[], NEWEST], ids=["installed libraries", "newest libraries"])
+def test_a_built_wheel_runs_outside_the_checkout(flight, tmp_path, libraries):
     source, site = tmp_path / "source", tmp_path / "site"
     leave = shutil.ignore_patterns(
         ".*", "build", "install", "log", "*.egg-info", "floodscout-demo*"
     )
     shutil.copytree(ROOT, source, ignore=leave)
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    offline = [] if libraries else ["--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "wheel", "--no-deps", *offline, "-w", tmp_path, source], check=True)
     subprocess.run(
         [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
     )
@@ -36,10 +43,8 @@ def test_a_built_wheel_runs_outside_the_checkout_on_the_newest_numpy_and_opencv(
         for package in ROOT.glob("src/*")
         for path in package.glob("*/**/*.py")
     }
-    subprocess.run(
-        [*pip, "install", "--target", site, "numpy>=2", "numba", "opencv-python-headless", "scipy"],
-        check=True,
-    )
+    if libraries:
+        subprocess.run([*pip, "install", "--target", site, *libraries], check=True)
     video = write_video(tmp_path / "a.mp4", (flight.render(index)[0] for index in range(60, 110)))
 
     def floodscout(*arguments):
@@ -84,6 +89,7 @@ def test_the_reference_pages_are_current(tmp_path):
         assert (ROOT / path.relative_to(tmp_path)).read_text() == path.read_text()
 
 
+@pytest.mark.upstream
 def test_the_onboard_recipe_leaves_the_systems_packages_in_use(tmp_path):
     """Ubuntu 22.04's NumPy and NVIDIA's torch, which pip left to itself replaces."""
     system = {"numpy": "1.21.5", "torch": "2.5.0a0+872d972e41.nv24.8", "torchvision": "0.20.0a0"}
@@ -115,6 +121,22 @@ def test_a_workspace_gets_the_same_requirements_as_pip():
         "pyproj",  # these two come from rosdep
         "rasterio",
     }
+
+
+def test_each_package_declares_the_packages_that_it_imports_and_none_needs_the_lab():
+    """colcon builds no others for a drone or a station."""
+    packages = {path.parent.name: path for path in ROOT.glob("src/*/package.xml")}
+    for name, manifest in packages.items():
+        code = "".join(path.read_text() for path in manifest.parent.glob(f"{name}/**/*.py"))
+        code = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n)+", "", code)
+        imported = set(re.findall(r"(?m)^ *(?:from|import) (\w+)", code)) - {name}
+        declared = set(re.findall(r"<exec_depend>(\w+)<", manifest.read_text()))
+        assert imported & packages.keys() == declared & packages.keys(), name
+        assert "floodscout_lab" not in declared
+
+
+def test_the_slow_files_exist():
+    assert [name for name in SLOW_FILES if not (ROOT / "test" / name).is_file()] == []
 
 
 def test_the_documented_python_runs(flight, tmp_path, monkeypatch, capsys):
