@@ -20,7 +20,8 @@ from floodscout_ground.mission.follower import RecordingFollower
 from floodscout_ground.mission.grid import to_cells
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import MapStore, MaskKey
+from floodscout_ground.mission.store import MapStore
+from floodscout_ground.mission.tiles import MaskKey
 from floodscout_ground.roads.status import Finding, load_roads
 from floodscout_ground.settings import GroundSettings, RoadSettings
 from floodscout_link.codec.detail import DetailEncoder

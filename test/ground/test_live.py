@@ -21,7 +21,8 @@ from floodscout_core.runtime.clock import Clock
 from floodscout_core.runtime.health import Health, Level
 from floodscout_ground.mission.cells import COVERED, DRY, FLOODED_BUILDING, WATER
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import MapStore, MaskKey
+from floodscout_ground.mission.store import MapStore
+from floodscout_ground.mission.tiles import MaskKey
 from floodscout_ground.settings import StationSettings
 from floodscout_ground.station.live import LiveMap
 from maps import (

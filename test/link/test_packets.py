@@ -219,7 +219,7 @@ def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():
     receiver, small = Receiver(), MASK[:9, :9].copy()
 
     def newest_after(run, number, now_s, *, earlier=False):
-        made = packer().for_earlier_run() if earlier else packer()
+        made = dataclasses.replace(packer(), is_of_earlier_run=bool(earlier))
         picture = picture_of(small, origin=Origin(1, run), number=number, time_ms=10**6 // run)
         receiver.accept(DetailEncoder(picture, made).exact.packets[0], now_s)
         return receiver.newest[1]

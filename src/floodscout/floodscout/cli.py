@@ -23,6 +23,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit status. Bad input is one line on stderr, and 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a road's name need not suit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

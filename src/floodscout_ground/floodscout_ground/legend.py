@@ -8,19 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL.ImageColor import getrgb
 
-from floodscout_ground.mission.cells import (
-    COVERED,
-    COVERED_WATER,
-    DISPUTED,
-    DRY,
-    FLOODED_BUILDING,
-    OBLIQUE,
-    UNKNOWN_KINDS,
-    UNSEEN,
-    UNTIMED,
-    WATER,
-    Bytes,
-)
+from floodscout_ground.mission import cells
 
 
 class Area(NamedTuple):
@@ -36,15 +24,15 @@ class Line(NamedTuple):
 
 
 AREAS = {
-    WATER: Area("Water", "#0072b2"),
-    FLOODED_BUILDING: Area("Flooded building", "#cc79a7"),
-    DRY: Area("Seen dry", "#faf3c0"),
-    COVERED_WATER: Area("Unknown: hidden, and once seen wet", "#56b4e9"),
-    DISPUTED: Area("Unknown: pictures disagree about water", "#b5dcf3"),
-    COVERED: Area("Unknown: under trees, roofs or vehicles", "#8c8c8c"),
-    UNTIMED: Area("Unknown: seen at a doubtful time", "#b9a27a"),
-    OBLIQUE: Area("Unknown: seen only at a slant or from afar", "#aaaaaa"),
-    UNSEEN: Area("Unknown: not seen", "#c8c8c8"),
+    cells.WATER: Area("Water", "#0072b2"),
+    cells.FLOODED_BUILDING: Area("Flooded building", "#cc79a7"),
+    cells.DRY: Area("Seen dry", "#faf3c0"),
+    cells.COVERED_WATER: Area("Unknown: hidden, and once seen wet", "#56b4e9"),
+    cells.DISPUTED: Area("Unknown: pictures disagree about water", "#b5dcf3"),
+    cells.COVERED: Area("Unknown: under trees, roofs or vehicles", "#8c8c8c"),
+    cells.UNTIMED: Area("Unknown: seen at a doubtful time", "#b9a27a"),
+    cells.OBLIQUE: Area("Unknown: seen only at a slant or from afar", "#aaaaaa"),
+    cells.UNSEEN: Area("Unknown: not seen", "#c8c8c8"),
 }
 """The unknown ones are hatched."""
 HATCH = "#555555"
@@ -58,8 +46,8 @@ PALETTE = np.array([getrgb(AREAS[k].colour) for k in sorted(AREAS)] + [getrgb(HA
 _HATCH_EVERY = 8
 
 
-def hatched(kinds: Bytes) -> Bytes:
+def hatched(kinds: cells.Bytes) -> cells.Bytes:
     """Indices of PALETTE. No plain colour can then pass for dry ground."""
     is_stripe = np.add.outer(*map(np.arange, kinds.shape)) % _HATCH_EVERY == 0
-    is_unknown = np.isin(kinds, UNKNOWN_KINDS)
+    is_unknown = np.isin(kinds, cells.UNKNOWN_KINDS)
     return np.where(is_stripe & is_unknown, np.uint8(len(AREAS)), kinds)

@@ -39,6 +39,7 @@ class GroundSettings(Settings):
 
     @property
     def takeoff_place(self) -> tuple[float, float] | None:
+        """Latitude and longitude in degrees, if they were given."""
         return read_place("takeoff", self.takeoff) if self.takeoff else None
 
 
@@ -62,12 +63,13 @@ class PageSettings(Settings):
 
     @property
     def page_address(self) -> tuple[str, int | None]:
+        """The host, and the port if one was asked for. Raises InputError."""
         found = _ADDRESS.fullmatch(self.page.strip())
         if self.page and not (found and int(found[3]) < 2**16):
             raise InputError(f"page is {self.page!r}: give a port, HOST:PORT or off")
-        return (
-            (found[1] or found[2] or "127.0.0.1", int(found[3])) if found else ("127.0.0.1", None)
-        )
+        if not found:
+            return "127.0.0.1", None
+        return found[1] or found[2] or "127.0.0.1", int(found[3])
 
 
 @dataclass(frozen=True, kw_only=True)

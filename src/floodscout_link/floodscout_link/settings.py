@@ -76,12 +76,12 @@ class SenderSettings(RadioSettings):
 
     @property
     def store_path(self) -> Path:
+        """`store`, or else this drone's file under XDG_STATE_HOME."""
         state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
         # A simulated link must neither take what a real flight owes, nor leave masks for one.
         prefix = "topics-" if self.radio == ROS else ""
-        return Path(
-            self.store or f"{state}/floodscout/{prefix}drone-{self.drone}.store"
-        ).expanduser()
+        usual = f"{state}/floodscout/{prefix}drone-{self.drone}.store"
+        return Path(self.store or usual).expanduser()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,9 +21,9 @@ def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, DoctorSettings)
     live = check_live(settings) if has_ros() else [Diagnosis("ROS", Level.WARN, _NO_ROS)]
     failed = []
-    for finding in itertools.chain(check_installation(settings), live if settings.live else ()):
-        print(finding, flush=True)
-        if finding.level == Level.ERROR:
-            failed.append(finding.subject)
+    for diagnosis in itertools.chain(check_installation(settings), live if settings.live else ()):
+        print(diagnosis, flush=True)
+        if diagnosis.level == Level.ERROR:
+            failed.append(diagnosis.subject)
     if failed:
         raise InputError(f"not ready to fly: mend the {', '.join(failed)}, as above")

@@ -37,6 +37,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def report(summary: dict[str, Any], out: Path) -> None:
+    """Print a map's areas and roads, and on stderr its notes and what was left off."""
     from floodscout_ground.roads.report import cut_off_text
 
     left_off = summary["pictures_left_off"]

@@ -39,10 +39,12 @@ def add_options(
 
 
 def read_options(arguments: argparse.Namespace, schema: type[S]) -> S:
+    """The schema's defaults stand for what was not typed. Raises InputError for a bad value."""
     return schema(**{name: v for name, v in vars(arguments).items() if name in schema.options()})
 
 
 def tell_problems(problems: Iterable[str]) -> None:
+    """On stderr, a line for each."""
     for problem in problems:
         print(f"floodscout: {problem}", file=sys.stderr)
 

@@ -29,8 +29,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if not (roads := load_roads(read_options(arguments, RoadSettings))):
         raise InputError("a route needs roads: give --roads and an OpenStreetMap extract")
     route, was_damaged = read_whole_map(
-        arguments.map,
-        lambda snapshot: plan_route(snapshot, roads, start, end, wall_s=time.time()),
+        arguments.map, lambda snapshot: plan_route(snapshot, roads, start, end, wall_s=time.time())
     )
     if was_damaged:
         tell_problems(["the map was damaged, and has been made again from the link recording"])

@@ -34,6 +34,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def report(summary: dict[str, Any], out: Path) -> None:
+    """Print a run's means, and on stderr its problems."""
     from ttr_segmentation.segmenter import UNVALIDATED
 
     tell_problems(summary["problems"])

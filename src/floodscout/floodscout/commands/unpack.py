@@ -1,8 +1,9 @@
 """Unpack link recordings, drones' stores and pilots' tlogs into a folder of masks."""
 
 import argparse
-import sys
 from pathlib import Path
+
+from floodscout.commands.options import tell_problems
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +23,7 @@ def execute(arguments: argparse.Namespace) -> None:
     result = unpack(
         arguments.files, arguments.out, key_file=arguments.key_file, overwrite=arguments.overwrite
     )
-    for problem in result.problems:
-        print(f"floodscout: {problem}", file=sys.stderr)
+    tell_problems(result.problems)
     print(
         f"{result.masks} mask(s) in {arguments.out}: {result.exact} exact"
         + (f", {result.incomplete} with lost parts, which are 255" if result.incomplete else "")

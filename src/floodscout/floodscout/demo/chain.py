@@ -96,6 +96,7 @@ class Chain:
             self.run_until(self.now_s + 1)
 
     def run_until(self, time_s: float) -> None:
+        """Step both ends up to that many seconds from the start."""
         while self.now_s < time_s - STEP_S / 2:
             self.now_s += STEP_S
             self._drone.step()

@@ -44,6 +44,7 @@ class CameraPose:
     pitch_deg: float = -90.0
 
     def on_earth(self) -> Pose:
+        """In WGS 84, with the take-off on the village's ground."""
         latitude, longitude = degrees_of(self.east_m, self.north_m)
         return Pose(
             latitude_deg=latitude,
@@ -89,6 +90,7 @@ class DemoFlight:
         )
 
     def pose(self, index: int) -> CameraPose:
+        """Of the frame with that index, from 0 at RATE_HZ."""
         return self._path(index / RATE_HZ)
 
     def picture_to_village(self, index: int) -> Homography:
@@ -111,6 +113,7 @@ class DemoFlight:
         return project(self.picture_to_village(index), corners(*self._size))
 
     def true_mask(self, index: int) -> Mask:
+        """In FloodNet's ids, at the frame's size."""
         return self._warp(self.village.truth, index, cv2.INTER_NEAREST, self._border)
 
     def render(self, index: int) -> tuple[Image, Mask]:

@@ -4,16 +4,8 @@ import itertools
 from pathlib import Path
 from xml.etree import ElementTree
 
-from floodscout.demo.village import (
-    BRIDGE_X,
-    EAST_LANE_X,
-    HEIGHT_PX,
-    STREETS_X,
-    STREETS_Y,
-    WIDTH_PX,
-    degrees_of,
-    metres_of,
-)
+from floodscout.demo import village
+from floodscout.demo.village import BRIDGE_X, EAST_LANE_X, HEIGHT_PX, STREETS_X, STREETS_Y, WIDTH_PX
 
 (_NORTH, _SOUTH), (_WEST, _RIVER) = STREETS_Y, STREETS_X
 _RIGHT, _BOTTOM = WIDTH_PX - 1, HEIGHT_PX - 1
@@ -31,6 +23,7 @@ _MILL = _RIVER - 90, 560
 
 
 def write_roads(path: Path) -> Path:
+    """As OpenStreetMap XML. Returns the path."""
     root = ElementTree.Element("osm", version="0.6", generator="floodscout demo")
 
     def add(kind: str, tags: dict[str, str], **facts: str) -> ElementTree.Element:
@@ -40,7 +33,7 @@ def write_roads(path: Path) -> Path:
 
     ids = {}
     for spot in dict.fromkeys(itertools.chain(*(spots for _, _, spots in WAYS), [_MILL])):
-        latitude, longitude = degrees_of(*metres_of(*spot))
+        latitude, longitude = village.degrees_of(*village.metres_of(*spot))
         tags = {"place": "farm", "name": "Old Mill"} if spot == _MILL else {}
         ids[spot] = add("node", tags, lat=f"{latitude:.7f}", lon=f"{longitude:.7f}").attrib["id"]
     for name, is_bridge, spots in WAYS:

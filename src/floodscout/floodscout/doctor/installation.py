@@ -49,6 +49,7 @@ def has_ros() -> bool:
 
 
 def check_installation(settings: DoctorSettings) -> Iterator[Diagnosis]:
+    """Libraries and weights are tried in processes of their own, so a crash is a diagnosis."""
     yield _tried("libraries", _INSTALL, _LIBRARIES)
     if has_ros():
         yield _cv_bridge()

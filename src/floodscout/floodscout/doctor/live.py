@@ -37,6 +37,7 @@ class Heard:
 
 
 def check_live(settings: DoctorSettings) -> Iterator[Diagnosis]:
+    """Listen to a running suite for `listen_s` or more, from another process."""
     arguments = "-m", "floodscout.ros.probe", json.dumps(asdict(settings))
     with tempfile.TemporaryDirectory() as scratch:
         as_launched = for_reader(None, Path(scratch), os.environ)
@@ -57,6 +58,7 @@ def segmenter_among(reports: dict[str, Any]) -> Any:
 
 
 def judge(heard: Heard) -> Iterator[Diagnosis]:
+    """One for each part from the camera to the link, or one that asks for a namespace."""
     if heard.namespaces:
         yield Diagnosis(
             "ROS", Level.ERROR, f"give --namespace, one of {', '.join(heard.namespaces)}"
@@ -125,23 +127,23 @@ def _pose(reports: dict[str, Any]) -> Diagnosis:
     sent = reports.get("downlink", {}).get("values", {})
     if "pose" not in reports and sent.get("has_pose") == "True":
         return Diagnosis("pose", Level.OK, "masks go with a position")
-    finding = _reported("pose", reports.get("pose"), has_suite=bool(sent))
+    diagnosis = _reported("pose", reports.get("pose"), has_suite=bool(sent))
     values = reports.get("pose", {}).get("values", {})
-    if values.get("has_fix") == "False" and finding.level == Level.WARN:
-        return Diagnosis("pose", Level.ERROR, f"{finding.text}: wait for one under open sky")
-    if finding.level == Level.OK and values.get("has_gps_time") != "True":
+    if values.get("has_fix") == "False" and diagnosis.level == Level.WARN:
+        return Diagnosis("pose", Level.ERROR, f"{diagnosis.text}: wait for one under open sky")
+    if diagnosis.level == Level.OK and values.get("has_gps_time") != "True":
         remedy = "have the autopilot stream SYSTEM_TIME"
         return Diagnosis("pose", Level.WARN, f"no GPS time, so times go as unverified: {remedy}")
-    return finding
+    return diagnosis
 
 
 def _link(downlink: Any) -> Diagnosis:
-    finding = _reported("link", downlink)
-    if finding.level == Level.ERROR or "radio" not in downlink["values"]:
-        return finding
+    diagnosis = _reported("link", downlink)
+    if diagnosis.level == Level.ERROR or "radio" not in downlink["values"]:
+        return diagnosis
     radio = downlink["values"]["radio"]
     if downlink["values"]["acknowledged_s_ago"] == "never":
         remedy = "start the ground station with the same key, unless the link is one way"
-        also = "" if finding.level == Level.OK else f"; {finding.text}"
+        also = "" if diagnosis.level == Level.OK else f"; {diagnosis.text}"
         return Diagnosis("link", Level.WARN, f"nothing is acknowledged by {radio}: {remedy}{also}")
-    return Diagnosis("link", finding.level, f"by {radio}, {finding.text}")
+    return Diagnosis("link", diagnosis.level, f"by {radio}, {diagnosis.text}")

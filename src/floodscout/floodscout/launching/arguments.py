@@ -31,6 +31,7 @@ class Argument(NamedTuple):
     """A value of its type."""
 
     def read(self, name: str, text: str) -> Value:
+        """As this argument's type. Raises InputError, which calls it `name`."""
         try:
             if isinstance(self.kind, bool):
                 return _FLAGS[text.strip().lower()]
@@ -42,6 +43,7 @@ class Argument(NamedTuple):
 
 
 def option_of(target: str) -> Option:
+    """For a target written as NODE.PARAMETER."""
     node, name = target.split(".")
     return NODES[node].schema.options()[name]
 

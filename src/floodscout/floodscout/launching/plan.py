@@ -9,12 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from floodscout.launching.arguments import (
-    ARGUMENTS,
-    LAUNCH_FILES,
-    check_names,
-    option_of,
-)
+from floodscout.launching.arguments import ARGUMENTS, LAUNCH_FILES, check_names, option_of
 from floodscout.launching.nodes import NODES
 from floodscout.launching.parameter_files import ParameterFiles
 from floodscout.launching.transport import for_reader, for_writer

@@ -48,6 +48,7 @@ _ON_THIS_MACHINE = {
 
 
 def has_udp_buffers() -> bool:
+    """Whether the kernel allows receive buffers large enough for whole images."""
     limit = Path("/proc/sys/net/core/rmem_max")
     return limit.exists() and int(limit.read_text()) >= _LEAST_BUFFER_BYTES
 

@@ -42,29 +42,28 @@ def earlier_files(out: Path, sources: list[Path], *, overwrite: bool) -> list[Pa
 def building(out: Path, earlier: list[Path]) -> Iterator[Path]:
     """Where to make the new map. If that is refused, the folder is left as it was."""
     out.mkdir(parents=True, exist_ok=True)
-    with contextlib.closing(FolderLock(out)), _building(out, earlier) as folder:
-        yield folder
-
-
-@contextlib.contextmanager
-def _building(out: Path, earlier: list[Path]) -> Iterator[Path]:
-    if earlier:
-        with tempfile.TemporaryDirectory(prefix=".new-map", dir=out) as scratch:
-            yield Path(scratch)
-            for path in sorted(earlier, key=lambda path: path.name == SUMMARY):
-                path.unlink(missing_ok=True)
-            for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name != SUMMARY):
-                path.replace(out / path.name)
-        return
-    head = {"format": bundle.FORMAT, "format_version": bundle.FORMAT_VERSION, "status": "running"}
-    write_whole(out / SUMMARY, json.dumps(head).encode())
-    try:
-        yield out
-    except (InputError, KeyboardInterrupt):
-        if not _has_tiles(out):
-            for name in (*database.FILES, SUMMARY):
-                (out / name).unlink(missing_ok=True)
-        raise
+    with contextlib.closing(FolderLock(out)):
+        if earlier:
+            with tempfile.TemporaryDirectory(prefix=".new-map", dir=out) as scratch:
+                yield Path(scratch)
+                for path in sorted(earlier, key=lambda path: path.name == SUMMARY):
+                    path.unlink(missing_ok=True)
+                for path in sorted(Path(scratch).iterdir(), key=lambda path: path.name != SUMMARY):
+                    path.replace(out / path.name)
+            return
+        head = {
+            "format": bundle.FORMAT,
+            "format_version": bundle.FORMAT_VERSION,
+            "status": "running",
+        }
+        write_whole(out / SUMMARY, json.dumps(head).encode())
+        try:
+            yield out
+        except (InputError, KeyboardInterrupt):
+            if not _has_tiles(out):
+                for name in (*database.FILES, SUMMARY):
+                    (out / name).unlink(missing_ok=True)
+            raise
 
 
 def problems_of(folder: Path) -> list[str]:

@@ -21,7 +21,8 @@ from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import database
 from floodscout_ground.mission.mapper import Mapper
 from floodscout_ground.mission.snapshot import open_map
-from floodscout_ground.mission.store import MAPPED, MapStore, MaskKey
+from floodscout_ground.mission.store import MapStore
+from floodscout_ground.mission.tiles import MaskKey
 from floodscout_ground.roads.status import load_roads
 from floodscout_ground.station.journal import RECORDING_NAME
 from floodscout_ground.station.progress import INCOMPLETE
@@ -134,13 +135,12 @@ def _filler(paths: list[Path], settings: MapSettings) -> Filler:
 
 def _pictures_on_map(folder: Path) -> int:
     """0 if it has no map that can be read. It trusts nothing else of one that may be damaged."""
-    query = "SELECT count(*) FROM pictures WHERE cause = ?"
     with (
         contextlib.suppress(InputError),
         contextlib.closing(database.connect(folder)) as connection,
         database.explaining_faults(folder),
     ):
-        return int(connection.execute(query, [MAPPED]).fetchone()[0])
+        return database.count_pictures(connection)[0]
     return 0
 
 
@@ -189,10 +189,8 @@ def _of_flights(paths: list[Path], settings: MapSettings) -> Filler:
     segmenter = Segmenter(SegmenterSettings(model=settings.model, reuse="off"))
 
     def fill(out: Path, stop: threading.Event) -> list[str]:
-        flight_segmenter, committed_s = (
-            FlightSegmenter(segmenter, height_model, settings),
-            time.monotonic(),
-        )
+        flight_segmenter = FlightSegmenter(segmenter, height_model, settings)
+        committed_s = time.monotonic()
         with _filling(out, flights[0].clock, stop) as store:
             for note in notes:
                 store.note(note)

@@ -29,6 +29,7 @@ _DRONES: set[object] = set()
 
 
 def describe(launch: str) -> Any:
+    """The LaunchDescription of one of LAUNCH_FILES. Its nodes are planned once it is run."""
     arguments = [
         DeclareLaunchArgument(name, default_value=default, description=ARGUMENTS[name].description)
         for name, default in LAUNCH_FILES[launch].arguments.items()

@@ -46,6 +46,7 @@ class Probe(Node):  # type: ignore[misc]
         self.create_subscription(DiagnosticArray, topics.DIAGNOSTICS.name, self._take_reports, 100)
 
     def hear(self, settings: DoctorSettings) -> Heard:
+        """Blocks for `listen_s`, and longer while nodes that should be there are still missing."""
         self._spin(_DISCOVERY_S)
         running = sorted(ns for ns, nodes in self._reports.items() if nodes.keys() & set(_ON_BOARD))
         if not settings.namespace and len(running) > 1:

@@ -29,6 +29,7 @@ class DoubtSheet:
             self._worst = unknown_fraction, f"{frame.name}: {unknown_fraction:.1%} unknown", overlay
 
     def write(self, path: Path) -> None:
+        """Nothing is written if no frame was added."""
         self._flush()
         if self._sheet:
             self._sheet.write(path)

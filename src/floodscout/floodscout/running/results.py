@@ -35,6 +35,7 @@ _RESERVE_BYTES = 64 * 1024
 
 
 def check_destination(out: Path, *, source: Path, overwrite: bool, bag: bool = False) -> None:
+    """Raises InputError unless a run may replace what it would in `out`. It writes nothing."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file: give a folder for the results")
     outputs = _outputs_in(out)
@@ -107,6 +108,7 @@ class ResultWriter:
         )
 
     def add(self, frame: Frame, result: Result, extraction: Extraction | None = None) -> None:
+        """Write one frame's mask, overlay and row. Raises OSError, and leaves no half row."""
         overlay = draw_overlay(frame.image, result, self._classes, note=self._note)
         if self._rate_hz is None or frame.time_s is None:
             (self._out / "overlays").mkdir(exist_ok=True)
@@ -144,6 +146,7 @@ class ResultWriter:
             self._write_summary("running", [])
 
     def finish(self, status: str, problems: list[str]) -> dict[str, Any]:
+        """Close every file, and return the summary as it was written."""
         self._table.close()
         self._reserve.unlink(missing_ok=True)
         summary = self._write_summary(status, problems)

@@ -10,6 +10,7 @@ from floodscout_core.masks.classes import UNKNOWN, ClassTable
 
 
 def check_mask(mask: Any, *, name: str = "a mask") -> None:
+    """It must be a uint8 array of height x width, with 1 to MAX_SIDE_PX pixels a side."""
     if not isinstance(mask, np.ndarray) or mask.dtype != np.uint8 or mask.ndim != 2:
         raise InputError(f"{name} must be a uint8 array of height x width: give class ids")
     check_mask_size(mask.shape[1], len(mask), name=name)
@@ -21,6 +22,7 @@ def check_mask_size(width: int, height: int, *, name: str) -> None:
 
 
 def check_ids(mask: Mask, classes: ClassTable, *, name: str = "a mask") -> None:
+    """As `check_mask`, and each id must be in the table or be UNKNOWN."""
     check_mask(mask, name=name)
     highest = int(mask.max())
     if highest == UNKNOWN:

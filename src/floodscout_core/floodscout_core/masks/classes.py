@@ -101,9 +101,11 @@ class ClassTable:
         return found
 
     def is_water(self, mask: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        """For each pixel. False is not dry: it includes unknown and cover."""
         return self.has_role(mask, Role.WATER)
 
     def water_fraction(self, mask: NDArray[np.uint8]) -> float:
+        """Of all pixels, the unknown ones too."""
         return np.count_nonzero(self.is_water(mask)) / mask.size
 
     def paint(self, mask: NDArray[np.uint8]) -> NDArray[np.uint8]:

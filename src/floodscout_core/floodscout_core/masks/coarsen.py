@@ -18,12 +18,7 @@ UNLISTED, WET, DRY, COVER, MAYBE_WET = range(5)
 
 A flooded building hides its ground as cover does. To widen it would join it to its neighbours.
 """
-_KINDS = {
-    Role.WATER: WET,
-    Role.COVER: COVER,
-    Role.FLOODED_BUILDING: COVER,
-    Role.NONE: MAYBE_WET,
-}
+_KINDS = {Role.WATER: WET, Role.COVER: COVER, Role.FLOODED_BUILDING: COVER, Role.NONE: MAYBE_WET}
 _KINDS |= dict.fromkeys(DRY_ROLES, DRY)
 
 
@@ -118,14 +113,17 @@ class Likeness:
 
     @property
     def agreement(self) -> float:
+        """The share of pixels that show their own id."""
         return self.equal / self.area
 
     @property
     def water_iou(self) -> float:
+        """1 if neither has any water."""
         return self.water_in_both / self.water_in_either if self.water_in_either else 1.0
 
 
 def likeness(mask: Mask, cells: Mask, kinds: Kinds) -> Likeness:
+    """Of the cells, enlarged to the mask's size."""
     rows, columns = map(cell_of_pixel, mask.shape, cells.shape)
     both, either, misses = _compare(mask, cells, rows, columns, kinds)
     return Likeness(mask.size, mask.size - int(misses.sum()), both, either, misses)

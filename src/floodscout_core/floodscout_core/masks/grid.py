@@ -22,6 +22,7 @@ def cell_of_pixel(pixels: int, cells: int) -> NDArray[np.intp]:
 
 
 def enlarge(cells: NDArray[Any], size: Size) -> NDArray[Any]:
+    """To a width and height in pixels, each of which takes its cell's value."""
     if cells.shape == size[::-1]:
         return cells
     wide = cells.take(cell_of_pixel(size[0], cells.shape[1]), 1)

@@ -18,7 +18,7 @@ from floodscout_ground.mission.grid import TILE, Box
 from floodscout_ground.mission.snapshot import Snapshot
 from floodscout_ground.roads.coverage import coverage_note
 from floodscout_ground.roads.features import CREDIT
-from floodscout_ground.roads.report import RoadReport
+from floodscout_ground.roads.report import RoadReport, report_on
 from floodscout_ground.roads.status import Roads
 
 FORMAT, FORMAT_VERSION = "floodscout-map", 1
@@ -34,10 +34,8 @@ _POLYGONS = {
 
 
 def summary_of(snapshot: Snapshot, report: RoadReport | None) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-    } | snapshot.summary()
+    """As in summary.json, with `roads` only if there is a report."""
+    summary = {"format": FORMAT, "format_version": FORMAT_VERSION, **snapshot.summary()}
     if report and (note := coverage_note(snapshot, report.status.network)):
         summary["notes"].append(note)
     return summary | ({"roads": report.summary} if report else {})
@@ -56,7 +54,7 @@ def export(
     if not snapshot.tiles:
         raise InputError("nothing is on the map yet: try again once a picture is")
     snapshot.check_current()
-    report = RoadReport(roads.status(snapshot, snapshot.now_s(wall_s))) if roads else None
+    report = report_on(roads.status(snapshot, snapshot.now_s(wall_s))) if roads else None
     summary = summary_of(snapshot, report) | (facts or {})
     with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as name:
         scratch = Path(name)

@@ -18,6 +18,7 @@ _BLOCK_TILES = 8
 
 
 def outlines(snapshot: Snapshot, kind: int) -> Iterator[Feature]:
+    """GeoJSON polygons in WGS 84, of the cells of that kind."""
     blocks = defaultdict[TileKey, list[TileKey]](list)
     for x, y in snapshot.tiles:
         blocks[x // _BLOCK_TILES, y // _BLOCK_TILES].append((x, y))

@@ -34,6 +34,7 @@ CAUTION = (
 def write_printout(
     snapshot: Snapshot, roads: RoadReport | None, summary: dict[str, Any], path: Path
 ) -> None:
+    """As a PDF, north up. The map must not be empty."""
     extent = snapshot.extent()
     assert extent
     box, shrink = _framed(extent)

@@ -58,11 +58,13 @@ LAYERS = {
 def write_rasters(snapshot: Snapshot, folder: Path, layers: Collection[str] = LAYERS) -> None:
     """`flood.tif` has the largest sheet, and `flood-2.tif` the next."""
     ordered = sorted(sheets(list(snapshot.tiles)), key=len, reverse=True)
+    summary = snapshot.summary()
+    tags = {name: summary[name] or "" for name in ("clock", "first_seen", "last_seen")}
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_MB * 2**20):
         for number, keys in enumerate(ordered, 1):
-            ending = f"-{number}" * (number > 1)
+            ending = f"-{number}" if number > 1 else ""
             paths = {folder / f"{name}{ending}.tif": LAYERS[name] for name in layers}
-            _write_sheet(snapshot, keys, paths)
+            _write_sheet(snapshot, keys, paths, tags)
 
 
 def sheets(keys: list[TileKey]) -> list[list[TileKey]]:
@@ -113,10 +115,10 @@ class _Sheet:
         return points[0] + columns * right + rows * down
 
 
-def _write_sheet(snapshot: Snapshot, keys: list[TileKey], layers: dict[Path, _Layer]) -> None:
+def _write_sheet(
+    snapshot: Snapshot, keys: list[TileKey], layers: dict[Path, _Layer], tags: dict[str, str]
+) -> None:
     sheet = _Sheet(snapshot, keys)
-    summary = snapshot.summary()
-    tags = {name: summary[name] or "" for name in ("clock", "first_seen", "last_seen")}
     with tempfile.TemporaryDirectory(dir=next(iter(layers)).parent) as scratch:
         with contextlib.ExitStack() as stack:
             drafts = [

@@ -36,6 +36,7 @@ class Kml:
             self._write(f'<Style id="{state}"><LineStyle>{pen}</LineStyle>{balloon}</Style>\n')
 
     def add_areas(self, kind: int, features: Iterable[Feature]) -> None:
+        """A folder of the polygons that `outlines` gives for that kind."""
         self._write(f"<Folder><name>{AREAS[kind].label}</name>\n")
         for each in features:
             outer, *holes = (
@@ -49,6 +50,7 @@ class Kml:
         self._write("</Folder>\n")
 
     def add_roads(self, features: Iterable[Feature]) -> None:
+        """A folder of the lines that a RoadReport gives."""
         self._write("<Folder><name>Roads</name>\n")
         for each in features:
             points, facts = _coordinates(each["geometry"]["coordinates"]), each["properties"]
@@ -57,6 +59,7 @@ class Kml:
         self._write("</Folder>\n")
 
     def finish(self) -> None:
+        """End the document. The file stays open."""
         self._write("</Document></kml>\n")
 
     def _add(self, name: str, each: Feature, style: str, shape: str) -> None:

@@ -43,6 +43,7 @@ class HeightModel:
                 self._takeoff_m = unless_nan(dem.under_m)
 
     def under(self, pose: Pose) -> GroundReference:
+        """Raises InputError if the camera's height is unknown, or comes out underground."""
         if self._terrain is None:
             return self._flat(pose)
         height_m = abs(pose.height_m or MAX_RANGE_M)

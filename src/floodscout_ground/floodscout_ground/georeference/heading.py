@@ -74,23 +74,15 @@ class HeadingFinder:
             cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA
         )
         view, before = _View(grey, camera.resized(*size.tolist()), height_m), self._last
-        last, place = (
-            self._marks[-1] if self._marks else None,
-            (pose.latitude_deg, pose.longitude_deg),
-        )
+        last = self._marks[-1] if self._marks else None
+        place = (pose.latitude_deg, pose.longitude_deg)
         is_next = last and 0 <= time_s - last.time_s <= _LONGEST_GAP_S
         if last and before and is_next and (step := self._step(before, view)):
             path = last.place + last.turn * step[0], last.turn * step[1]
             mark = Mark(time_s, last.leg, *path, *place, step[2])
         else:
-            mark = Mark(
-                time_s,
-                last.leg + 1 if last else 0,
-                0j,
-                1 + 0j,
-                *place,
-                np.zeros_like(tilt.PITCHES_DEG),
-            )
+            leg = last.leg + 1 if last else 0
+            mark = Mark(time_s, leg, 0j, 1 + 0j, *place, np.zeros_like(tilt.PITCHES_DEG))
         self._last = view
         self._marks.append(mark)
         while abs(time_s - self._marks[0].time_s) > 2 * WAIT_S + _LONGEST_GAP_S:
@@ -124,11 +116,8 @@ class HeadingFinder:
         if error_deg > _MOST_ERROR_DEG:
             raise InputError(UNKNOWN)
         # A wrong scale moves far ground as a turn by half its share would, at two deviations.
-        doubts_deg = (
-            _PITCH_ERROR_DEG,
-            pitch_deg - self._pitch_deg,
-            math.degrees(abs(factor) - 1) / 2,
-        )
+        scale_deg = math.degrees(abs(factor) - 1) / 2
+        doubts_deg = _PITCH_ERROR_DEG, pitch_deg - self._pitch_deg, scale_deg
         if not 1 / _MOST_SCALE <= abs(factor) <= _MOST_SCALE:
             raise InputError(
                 f"by GPS the ground passes {abs(factor):.2f} times as fast as in the picture: "

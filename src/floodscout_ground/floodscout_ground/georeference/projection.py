@@ -86,9 +86,8 @@ def rays_of(camera: Camera, pixels: Floats) -> Floats:
         until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-4)
         flat = _undistort(points, matrix, terms, R=None, P=None, criteria=until)
         still = np.zeros(3)
-        back = cv2.projectPoints(cv2.convertPointsToHomogeneous(flat), still, still, matrix, terms)[
-            0
-        ]
+        rays = cv2.convertPointsToHomogeneous(flat)
+        back = cv2.projectPoints(rays, still, still, matrix, terms)[0]
     else:
         raise InputError(
             f"the distortion model {camera.distortion_model!r} is not known: "
@@ -99,10 +98,9 @@ def rays_of(camera: Camera, pixels: Floats) -> Floats:
 
 
 def _slant_ranges(reference: GroundReference, ways: Metres, dips: Floats) -> Floats:
-    if reference.dem is None:
+    if (dem := reference.dem) is None:
         slants = reference.camera_m / np.sin(dips)
     else:
-        dem = reference.dem
         slants = _march(
             dem.heights_m, dem.to_cells, dem.range_m, reference.camera_m, ways, dips,
             step_m=dem.cell_m / _STEPS_A_CELL,

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -33,6 +34,13 @@ def to_degrees(latitude: float, longitude: float, places: Metres) -> NDArray[np.
     return np.column_stack([there[1], there[0]])
 
 
+def open_raster(path: Path, driver: str, **options: Any) -> rasterio.DatasetReader:
+    """A local file, by one driver: others follow it to further files and URLs. Raises OSError."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        return rasterio.open(path.resolve(strict=True), driver=driver, **options)
+
+
 @dataclass(frozen=True, kw_only=True)
 class DemWindow:
     """A part of a terrain model. NaN is no data."""
@@ -49,6 +57,7 @@ class DemWindow:
 
     @property
     def under_m(self) -> float:
+        """The height at the place that it was read around, or NaN."""
         return float(self.at(np.zeros((1, 1, 2)))[0, 0])
 
     def at(self, places: Metres) -> NDArray[np.float32]:
@@ -103,9 +112,8 @@ class Terrain:
         reach = np.abs(axes).sum(1) * radius_m + 2
         # In coarse steps, so that a drone's next pictures find the same window.
         first = np.clip(np.floor((origin - reach) / _WINDOW_STEP) * _WINDOW_STEP, 0, self._size)
-        count = (
-            np.clip(np.ceil((origin + reach) / _WINDOW_STEP) * _WINDOW_STEP, 0, self._size) - first
-        )
+        last = np.clip(np.ceil((origin + reach) / _WINDOW_STEP) * _WINDOW_STEP, 0, self._size)
+        count = last - first
         if not (window := (count > 0).all() and self._window(*first, *count)):
             raise InputError(
                 f"{self.path} does not cover {latitude:.5f}, {longitude:.5f}: "
@@ -136,10 +144,7 @@ class Terrain:
 
     def _open(self) -> rasterio.DatasetReader:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-                # Other drivers follow a file to further files and to URLs.
-                return rasterio.open(self.path.resolve(strict=True), driver="GTiff")
+            return open_raster(self.path, "GTiff")
         except OSError as error:
             raise InputError(
                 f"{self.path} is not a GeoTIFF: check the path, or convert it with gdal_translate"

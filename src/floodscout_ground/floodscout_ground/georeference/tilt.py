@@ -23,9 +23,8 @@ def misfits(old: Floats, new: Floats) -> Floats:
     weights = downs[1] ** 3 / (downs[1] ** 3).sum(1, keepdims=True)
     before -= (weights * before).sum(1, keepdims=True)
     middle = (weights * after).sum(1, keepdims=True)
-    factor = (weights * before.conj() * (after - middle)).sum(1) / (weights * abs(before) ** 2).sum(
-        1
-    )
+    power = (weights * abs(before) ** 2).sum(1)
+    factor = (weights * before.conj() * (after - middle)).sum(1) / power
     fitted = middle + factor[:, None] * before
     depths = np.maximum(fitted.imag * sines + cosines, _LEAST_DOWN)
     right, down = fitted.real / depths, (sines - fitted.imag * cosines) / depths
@@ -35,7 +34,6 @@ def misfits(old: Floats, new: Floats) -> Floats:
 def likeliest_deg(total_misfits: Floats, given_deg: float) -> float:
     """The given pitch, unless another fits clearly better."""
     best = int(total_misfits.argmin())
-    is_clear = (
-        np.interp(given_deg, PITCHES_DEG, total_misfits) > _CLEARLY_WORSE * total_misfits[best]
-    )
+    given_misfit = np.interp(given_deg, PITCHES_DEG, total_misfits)
+    is_clear = given_misfit > _CLEARLY_WORSE * total_misfits[best]
     return float(PITCHES_DEG[best]) if is_clear else given_deg

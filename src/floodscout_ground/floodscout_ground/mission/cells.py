@@ -41,6 +41,7 @@ class Cells(NamedTuple):
 
     @property
     def planes(self) -> tuple[NDArray[Any], ...]:
+        """Its arrays as one type, for code that treats them alike."""
         return self
 
     def take(self, flat_indices: NDArray[np.intp]) -> "Cells":

@@ -22,6 +22,8 @@ from floodscout_ground.station.locks import is_locked
 NAME = "mission.sqlite"
 FILES = f"{NAME}-wal", f"{NAME}-shm", NAME
 FORMAT_VERSION = 2
+MAPPED = ""
+"""The cause of a picture that was not left off."""
 _APPLICATION = int.from_bytes(b"FSMP", "big")
 
 EVIDENCE_SCHEMA = """
@@ -178,7 +180,16 @@ def _verify(database: sqlite3.Connection) -> None:
         raise sqlite3.DatabaseError("its facts make no sense")
 
 
+def count_pictures(database: sqlite3.Connection) -> tuple[int, dict[str, int]]:
+    """How many are on the map, and how many were left off for each cause, the commonest first."""
+    counts = dict(
+        database.execute("SELECT cause, count(*) FROM pictures GROUP BY cause ORDER BY 2 DESC")
+    )
+    return counts.pop(MAPPED, 0), counts
+
+
 def wrapped(key: TileKey) -> TileKey:
+    """As it is stored, with the column taken round the 180th meridian."""
     return key[0] % WORLD_TILES, key[1]
 
 
@@ -189,6 +200,7 @@ def packed(cells: Cells) -> tuple[bytes, bytes]:
 
 
 def unpacked_kinds(blob: bytes) -> Bytes:
+    """(TILE, TILE). Raises DatabaseError if the blob is damaged."""
     return _planes(blob, 1)[0]
 
 

@@ -3,14 +3,15 @@
 import math
 import threading
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from floodscout_core.runtime.bounded import trim
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission.mapper import Mapper
-from floodscout_ground.mission.store import MapStore, MaskKey
+from floodscout_ground.mission.store import MapStore
+from floodscout_ground.mission.tiles import MaskKey
 from floodscout_ground.mission.timing import NOTES, Timing
 from floodscout_link.files.recording import PACKET, Record, Recording
 from floodscout_link.protocol.auth import PacketAuth
@@ -27,28 +28,21 @@ _MOST_LACKING, _PREDICTION_REACH = 512, 16
 _NO_METADATA = "its class table and camera have not arrived"
 
 
-@dataclass
-class _Waiting:
-    first_s: float
-    last_s: float
-
-
 class RecordingFollower:
     def __init__(
         self, path: Path, store: MapStore, height_model: HeightModel, auth: PacketAuth
     ) -> None:
-        self._recording, self._store, self._mapper = (
-            Recording(path),
-            store,
-            Mapper(store, height_model),
-        )
+        self._recording = Recording(path)
+        self._store = store
+        self._mapper = Mapper(store, height_model)
         self.receiver = Receiver(auth, max_bytes=_HELD_BYTES, recalls=True)
         # With nothing mapped, the key or the options may have been wrong, and all is tried again.
         done = 0 if store.is_empty else store.fact("recording_bytes", 0)
         self._done = done if done <= path.stat().st_size else 0
         self._place = max(self._done - _RECALLED_BYTES, 0)
         self._marks = deque[tuple[float, int]]()
-        self._waiting: dict[MaskId, _Waiting] = {}
+        self._waiting: dict[MaskId, tuple[float, float]] = {}
+        """When a part of each was first heard, and when last."""
         self._unsettled: dict[MaskKey, float] = {}
         self._lacking: dict[MaskId, None] = {}
         self._timing = Timing(store)
@@ -82,9 +76,9 @@ class RecordingFollower:
         changed = []
         if isinstance(part, Part):
             changed.append(own := MaskId(part.header.origin, part.header.number))
-            leaning = [MaskId(own.origin, own.number + n) for n in range(1, _PREDICTION_REACH)]
+            dependants = [MaskId(own.origin, own.number + n) for n in range(1, _PREDICTION_REACH)]
         else:
-            leaning = [each for each in self._lacking if each.origin == part.origin]
+            dependants = [each for each in self._lacking if each.origin == part.origin]
         if self._place <= self._done:  # it is only recalled
             for each in changed:
                 entry = self._store.entry(MaskKey(*each.origin, each.number))
@@ -93,9 +87,9 @@ class RecordingFollower:
             return
         if isinstance(part, Part) and self._store.clock is Clock.UTC:
             self._timing.moment(part.header, heard_s, is_of_earlier_run=part.is_of_earlier_run)
-        for each in changed + [each for each in leaning if each in self._lacking]:
+        for each in changed + [each for each in dependants if each in self._lacking]:
             self._lacking.pop(each, None)
-            self._waiting.setdefault(each, _Waiting(heard_s, heard_s)).last_s = heard_s
+            self._waiting[each] = self._waiting.get(each, (heard_s,))[0], heard_s
 
     def _lack(self, mask_id: MaskId) -> None:
         """Another packet than its own may complete it."""
@@ -106,12 +100,12 @@ class RecordingFollower:
         if abs(now_s - self._looked_s) < _QUIET_S / 5:
             return
         self._looked_s = now_s
-        for mask_id, waiting in list(self._waiting.items()):
-            is_quiet = abs(now_s - waiting.last_s) >= _QUIET_S
-            if is_quiet or abs(now_s - waiting.first_s) >= _LONGEST_WAIT_S:
+        for mask_id, (first_s, last_s) in list(self._waiting.items()):
+            is_quiet = abs(now_s - last_s) >= _QUIET_S
+            if is_quiet or abs(now_s - first_s) >= _LONGEST_WAIT_S:
                 del self._waiting[mask_id]
                 if frame := self.receiver.frame(mask_id):
-                    self._map(mask_id, frame, waiting.first_s)
+                    self._map(mask_id, frame, first_s)
         due = [key for key, since_s in self._unsettled.items() if abs(now_s - since_s) >= _SETTLE_S]
         self._mapper.settle(due)
         for key in due:

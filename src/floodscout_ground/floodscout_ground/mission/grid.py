@@ -32,16 +32,19 @@ class Box(NamedTuple):
 
     @classmethod
     def of_tiles(cls, keys: Any) -> "Box":
+        """The smallest that holds all these tiles."""
         first, last = np.min(keys, 0) * TILE, (np.max(keys, 0) + 1) * TILE
         return cls(*first.tolist(), *last.tolist())
 
     @classmethod
     def around(cls, points: Points) -> "Box":
+        """The smallest that holds the cells of all these points."""
         flat = np.floor(points.reshape(-1, 2)).astype(int)
         return cls(*flat.min(0).tolist(), *(flat.max(0) + 1).tolist())
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
         return self.bottom - self.top, self.right - self.left
 
     @property
@@ -49,9 +52,11 @@ class Box(NamedTuple):
         return np.array([self.left + self.right, self.top + self.bottom]) / 2
 
     def grown(self, cells: int) -> "Box":
+        """By that many cells on each side."""
         return Box(self.left - cells, self.top - cells, self.right + cells, self.bottom + cells)
 
     def tiles(self) -> list[TileKey]:
+        """All that it touches, in reading order."""
         columns = range(self.left // TILE, (self.right - 1) // TILE + 1)
         rows = range(self.top // TILE, (self.bottom - 1) // TILE + 1)
         return [(column, row) for row in rows for column in columns]
@@ -70,6 +75,7 @@ def beside(x: Any, other_x: float) -> Any:
 
 
 def latitude_of(y: Any) -> Any:
+    """In degrees."""
     return np.degrees(np.arctan(np.sinh((0.5 - y / WORLD) * math.tau)))
 
 

@@ -13,11 +13,12 @@ from floodscout_core.runtime.clock import Clock
 from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.georeference.terrain import GEOD
 from floodscout_ground.mission.cells import MAX_ERROR_M
+from floodscout_ground.mission.database import MAPPED
 from floodscout_ground.mission.evidence import Moment, Trust
 from floodscout_ground.mission.footprint import footprint, seen_as
 from floodscout_ground.mission.grid import MAX_LATITUDE_DEG
-from floodscout_ground.mission.store import MAPPED, Entry, MapStore, MaskKey
-from floodscout_ground.mission.tiles import EXACT
+from floodscout_ground.mission.store import Entry, MapStore
+from floodscout_ground.mission.tiles import EXACT, MaskKey
 
 NO_POSITION = "no position: there was no GPS fix, or the pose was stale"
 NO_ANGLES = "no camera angles: have the gimbal report them, or set the mount"
@@ -78,9 +79,8 @@ class Mapper:
 
     def settle(self, keys: Iterable[MaskKey] | None = None) -> None:
         """These, or all, wait no longer, so a run's only picture or two are believed."""
-        self._release(
-            [key for key in (self._held if keys is None else keys) if key in self._held], 0
-        )
+        waiting = self._held if keys is None else keys
+        self._release([key for key in waiting if key in self._held], 0)
 
     def _release(self, keys: list[MaskKey], least_neighbours: int) -> None:
         for key in keys:

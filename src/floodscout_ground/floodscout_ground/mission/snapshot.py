@@ -14,17 +14,14 @@ from floodscout_core.errors import InputError
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.mission import cells, database
 from floodscout_ground.mission.cells import COVERED, UNSEEN, Bytes, Cells
+from floodscout_ground.mission.database import MAPPED
 from floodscout_ground.mission.grid import TILE, WORLD_TILES, Box, Points, TileKey, cell_m
-from floodscout_ground.mission.store import MAPPED
 from floodscout_ground.station.progress import why_stale
 
 _HELD_TILES, _TRACK_POINTS = 24, 1000
 _SAME_AREA_M, _FAILING_PICTURES = 100_000, 3
 _BY_CAUTION = np.array(
-    [
-        *(cells.DRY, UNSEEN, cells.OBLIQUE, cells.UNTIMED, COVERED, cells.DISPUTED),
-        *cells.WET_KINDS,
-    ],
+    [*(cells.DRY, UNSEEN, cells.OBLIQUE, cells.UNTIMED, COVERED, cells.DISPUTED), *cells.WET_KINDS],
     np.uint8,
 )
 """The kinds in such an order that the last of several is safe to show."""
@@ -33,6 +30,7 @@ _CAUTION = np.argsort(_BY_CAUTION).astype(np.uint8)
 
 @contextlib.contextmanager
 def open_map(folder: Path) -> Iterator["Snapshot"]:
+    """The map as last committed. Raises InputError if there is none, or it is damaged."""
     with (
         contextlib.closing(database.connect(folder)) as connection,
         database.explaining_faults(folder),
@@ -77,10 +75,10 @@ class Snapshot:
         return max(wall_s + self._lead_s, last_s)
 
     def summary(self) -> dict[str, Any]:
+        """Its areas, times, counts of pictures and notes, by the keys of summary.json."""
         sums = "SELECT total(water_m2), total(dry_m2), total(buildings_m2) FROM tiles"
         water, dry, buildings = (round(area / 1e4, 4) for area in self._query(sums).fetchone())
-        causes = "SELECT cause, count(*) FROM pictures GROUP BY cause ORDER BY 2 DESC"
-        counts = dict(self._query(causes))
+        mapped, left_off = database.count_pictures(self.connection)
         return {
             "flooded_area_ha": water,
             "dry_area_ha": dry,
@@ -89,8 +87,8 @@ class Snapshot:
             "first_seen": self.seen_s and self.clock.stamp(self.seen_s[0]),
             "last_seen": self.seen_s and self.clock.stamp(self.seen_s[1]),
             "seen": self.clock.span(*self.seen_s) if self.seen_s else "",
-            "pictures_mapped": counts.pop(MAPPED, 0),
-            "pictures_left_off": counts,
+            "pictures_mapped": mapped,
+            "pictures_left_off": left_off,
             "notes": [text for (text,) in self._query("SELECT text FROM notes")],
         }
 
@@ -139,11 +137,13 @@ class Snapshot:
         return Box(*boxes[:, :2].min(0).tolist(), *boxes[:, 2:].max(0).tolist())
 
     def seen_part(self, key: TileKey) -> Box:
+        """The smallest box that holds a tile's seen cells."""
         tile = Box.of_tiles([key])
         x, y, width, height = cv2.boundingRect(self.overview(tile, 1))
         return Box(tile.left + x, tile.top + y, tile.left + x + width, tile.top + y + height)
 
     def window(self, box: Box) -> Cells:
+        """A copy of the box's cells, unseen where the map has no tile."""
         found = Cells.unseen(box.shape)
         for key in box.tiles():
             if tile := self._tile(key):

@@ -8,14 +8,11 @@ from typing import Any, NamedTuple
 
 from floodscout_core.runtime.clock import Clock
 from floodscout_ground.mission import database, evidence
+from floodscout_ground.mission.database import MAPPED
 from floodscout_ground.mission.evidence import Evidence, Moment, Trust
 from floodscout_ground.mission.tiles import MaskKey, Tiles
 from floodscout_ground.mission.upgrade import upgrade
 
-__all__ = ["MAPPED", "Arrival", "Entry", "MapStore", "MaskKey"]
-
-MAPPED = ""
-"""The cause of a picture that was not left off."""
 _MOST_TEXTS = 64
 _OF_RUN = "drone = ? AND run = ?"
 
@@ -75,6 +72,7 @@ class MapStore:
         self._texts = {_gist(text): text for (text,) in known}
 
     def fact(self, name: str, default: Any) -> Any:
+        """A named value that is kept with the map, or `default` if it was never set."""
         row = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         return row[0] if row else default
 
@@ -83,6 +81,7 @@ class MapStore:
 
     @property
     def is_empty(self) -> bool:
+        """Whether no picture has been laid on it, committed or not."""
         query = "SELECT 1 FROM tiles UNION ALL SELECT 1 FROM views"
         return not self._database.execute(query).fetchone()
 
@@ -97,22 +96,24 @@ class MapStore:
         self._database.execute("INSERT OR IGNORE INTO notes VALUES (?)", [self._alike(text)])
 
     def withdraw(self, note: str) -> None:
+        """Remove a note, given by its exact text."""
         self._database.execute("DELETE FROM notes WHERE text = ?", [note])
 
     def counts(self) -> dict[str, int]:
-        query = "SELECT count(*), total(cause = ?) FROM pictures"
-        count, mapped = map(int, self._database.execute(query, [MAPPED]).fetchone())
-        return {"pictures_mapped": mapped, "pictures_left_off": count - mapped}
+        """Of pictures mapped and left off, by the keys of the station's diagnostics."""
+        mapped, left_off = database.count_pictures(self._database)
+        return {"pictures_mapped": mapped, "pictures_left_off": sum(left_off.values())}
 
     def entry(self, key: MaskKey) -> Entry | None:
+        """None for a picture that was never entered. One that was left off has an entry."""
         query = f"SELECT {_ENTRY} FROM pictures WHERE {_OF_RUN} AND number = ?"
         row = self._database.execute(query, key).fetchone()
         return Entry(*row) if row else None
 
     def enter(self, key: MaskKey, entry: Entry) -> None:
-        self._replace(
-            "pictures", key, entry._replace(cause=entry.cause and self._alike(entry.cause))
-        )
+        """In place of any earlier entry. It lays nothing on the tiles."""
+        cause = entry.cause and self._alike(entry.cause)
+        self._replace("pictures", key, entry._replace(cause=cause))
 
     def neighbours(self, key: MaskKey, count: int) -> list[Entry]:
         """That many of its run's pictures with a position before this one, and as many after."""
@@ -120,6 +121,7 @@ class MapStore:
         return [Entry(*row) for side in sides for row in side]
 
     def arrival(self, key: MaskKey) -> Arrival | None:
+        """None until the picture's time has been judged."""
         query = f"SELECT {_ARRIVAL} FROM arrivals WHERE {_OF_RUN} AND number = ?"
         row = self._database.execute(query, key).fetchone()
         return Arrival(*row) if row else None
@@ -128,6 +130,7 @@ class MapStore:
         self._replace("arrivals", key, arrival)
 
     def has_arrivals(self, trust: Trust) -> bool:
+        """Whether any picture's time, from any drone, has that trust."""
         query = "SELECT 1 FROM arrivals WHERE trust = ?"
         return bool(self._database.execute(query, [trust.value]).fetchone())
 
@@ -161,10 +164,11 @@ class MapStore:
 
     def limit_water(self, *, after_s: float, now_s: float) -> None:
         """Take water that is dated after then as seen now."""
+        values = {"after": after_s, "now": now_s}
         self._correct(
             "wet_s = :now",
             "wet_s > :after",
-            {"after": after_s, "now": now_s},
+            values,
             lambda found: evidence.limit_water(found, now_s),
         )
 
@@ -180,6 +184,7 @@ class MapStore:
         return row[0] if row else None
 
     def commit(self) -> None:
+        """Bring the changed tiles up to date, and let readers see all changes at once."""
         self.tiles.save()
         self._database.commit()
 

@@ -19,6 +19,7 @@ _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,256}")
 
 
 def read_token(token_file: str) -> str:
+    """Empty without a file. Raises InputError unless the file holds a token."""
     if not token_file:
         return ""
     try:

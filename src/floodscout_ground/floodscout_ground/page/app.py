@@ -71,6 +71,7 @@ class Views:
     damage_found: threading.Event
 
     def state(self) -> dict[str, Any]:
+        """What the page polls for: the summary, the drones and the link's health."""
         health = self.health()
         with open_map(self.folder) as snapshot:
             now_s, clock, extent = snapshot.now_s(time.time()), snapshot.clock, snapshot.extent()
@@ -95,6 +96,7 @@ class Views:
             }
 
     def setup(self) -> dict[str, Any]:
+        """What does not change: the legend, and the first view's bounds in degrees."""
         bounds = self.basemap and self.basemap.bounds
         if self.roads:
             box = Box.around(self.roads.network.extract.points)
@@ -112,6 +114,7 @@ class Views:
         }
 
     def cell(self) -> dict[str, Any]:
+        """What is known at the query's `at`, a latitude and longitude."""
         with open_map(self.folder) as snapshot:
             seen = snapshot.at(_cells("at"))
             found = {"label": legend.AREAS[seen.kind[0]].label}
@@ -124,6 +127,7 @@ class Views:
             }
 
     def road_states(self) -> dict[str, Any]:
+        """GeoJSON of the roads between the query's corners, `from` and `to`."""
         corner, other = _cells("from")[0], _cells("to")[0]
         other[0] += grid.WORLD * (other[0] < corner[0])
         with open_map(self.folder) as snapshot:
@@ -142,6 +146,7 @@ class Views:
         )
 
     def route(self) -> dict[str, Any]:
+        """From the query's `from` to its `to`. It is refused while the map may be behind."""
         if fault := self.map_fault():
             raise InputError(f"there is no route while {fault}")
         with open_map(self.folder) as snapshot:
@@ -151,24 +156,29 @@ class Views:
             return plan_route(snapshot, self._roads(), start, end, wall_s=time.time())
 
     def ask(self, drone: int) -> dict[str, Any]:
+        """The query's `question`, answered from that drone's newest mask."""
         question = parse_question(request.args.get("question", ""))
         return {"answer": answer_by_rules(self._latest(drone), question)}
 
     def mask(self, drone: int) -> flask.Response:
+        """That drone's newest mask, as a small PNG."""
         picture = PIL.Image.fromarray(paint(self._latest(drone)))
         picture.thumbnail((_MASK_PX, _MASK_PX))
         return _png(picture)
 
     def flood(self, zoom: int, x: int, y: int) -> flask.Response:
+        """An XYZ tile of the map, as PNG."""
         _check_tile(zoom, x, y)
         with open_map(self.folder) as snapshot:
             return _png(flood_tile(snapshot, zoom, x, y, sheer=bool(self.basemap)))
 
     def ground(self, zoom: int, x: int, y: int) -> flask.Response:
+        """An XYZ tile of the basemap, as PNG."""
         _check_tile(zoom, x, y)
         return _png(self.basemap.tile(zoom, x, y)) if self.basemap else flask.abort(404)
 
     def download(self, name: str) -> flask.Response:
+        """An export of the map as it is now. Only one is made at a time."""
         from floodscout_ground.exports.bundle import export  # Matplotlib is slow to import
 
         parts = _DOWNLOADS.get(name) or flask.abort(404)
@@ -197,6 +207,7 @@ _EXPORTING = threading.Lock()
 
 
 def make_app(views: Views, token: str) -> flask.Flask:
+    """With an empty token it answers to this computer's own names alone."""
     app = flask.Flask(__name__)
     rules: dict[str, Callable[..., Any]] = {
         "/": lambda: app.send_static_file("index.html"),

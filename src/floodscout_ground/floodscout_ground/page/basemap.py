@@ -1,9 +1,7 @@
 """A user's own map or orthophoto, cut into the page's tiles."""
 
 import math
-import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -13,10 +11,9 @@ from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform_bounds
 
 from floodscout_core.errors import InputError
-from floodscout_ground.georeference.terrain import GEOD
+from floodscout_ground.georeference.terrain import GEOD, open_raster
 from floodscout_ground.mission.grid import TILE
 
-# Other drivers follow a file to further files and to URLs.
 _DRIVERS = {".mbtiles": "MBTiles", ".gpkg": "GPKG"}
 _MERCATOR, _WORLD_M = "EPSG:3857", math.tau * GEOD.a
 _MOST_PLAIN_PIXELS = 10**8
@@ -24,17 +21,15 @@ _MOST_PLAIN_PIXELS = 10**8
 
 class Basemap:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._driver = path, _DRIVERS.get(path.suffix.lower(), "GTiff")
         remedy = "give an 8-bit GeoTIFF, MBTiles or GeoPackage of pictures, with a CRS"
         try:
-            with self._open() as raster:
+            with open_raster(path, self._driver) as raster:
                 is_placed = raster.crs and (raster.crs.is_projected or raster.crs.is_geographic)
                 if not is_placed or set(raster.dtypes) != {"uint8"} or raster.count > 4:
                     raise InputError(f"{path} is not a picture of the ground: {remedy}")
-                self._shrinks, self._has_alpha = (
-                    raster.overviews(1),
-                    ColorInterp.alpha in raster.colorinterp,
-                )
+                self._shrinks = raster.overviews(1)
+                self._has_alpha = ColorInterp.alpha in raster.colorinterp
                 self._palette = None
                 if raster.colorinterp[0] == ColorInterp.palette:
                     colours = raster.colormap(1)
@@ -53,12 +48,14 @@ class Basemap:
         self.bounds = [[south, west], [north, east]]
 
     def tile(self, zoom: int, x: int, y: int) -> PIL.Image.Image:
+        """An XYZ tile in Web Mercator, as RGBA that is clear beyond the file."""
         side_m = _WORLD_M / 2**zoom
         pixel_m, left, top = side_m / TILE, x * side_m - _WORLD_M / 2, _WORLD_M / 2 - y * side_m
         levels = sum(shrink * self._pixel_m <= pixel_m for shrink in self._shrinks)
         place = rasterio.Affine(pixel_m, 0, left, 0, -pixel_m, top)
+        overview = {"overview_level": levels - 1} if levels else {}
         with (
-            self._open(**({"overview_level": levels - 1} if levels else {})) as raster,
+            open_raster(self._path, self._driver, **overview) as raster,
             WarpedVRT(
                 raster, crs=_MERCATOR, transform=place, width=TILE, height=TILE,
                 add_alpha=not self._has_alpha,
@@ -68,9 +65,3 @@ class Basemap:
         if self._palette is not None:
             bands = list(np.moveaxis(self._palette[bands[0]], -1, 0))
         return PIL.Image.fromarray(np.dstack([*(bands[:3] if bands[2:] else bands[:1] * 3), alpha]))
-
-    def _open(self, **options: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            driver = _DRIVERS.get(self._path.suffix.lower(), "GTiff")
-            return rasterio.open(self._path.resolve(strict=True), driver=driver, **options)

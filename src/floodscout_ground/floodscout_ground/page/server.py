@@ -23,7 +23,7 @@ class PageServer:
         host, port = self._socket.getsockname()[:2]
         host = socket.gethostname() if host in ("0.0.0.0", "::") else host
         self.url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
-        self.url += "?token=TOKEN" * bool(self._token)
+        self.url += "?token=TOKEN" if self._token else ""
         self._stop, self._thread = threading.Event(), threading.Thread()
 
     def start(self, views: Views) -> None:
@@ -32,6 +32,7 @@ class PageServer:
         self._thread.start()
 
     def close(self) -> None:
+        """Free the port, whether or not it was started."""
         self._stop.set()
         if self._thread.is_alive():
             self._thread.join()

@@ -13,6 +13,7 @@ _OVER_BASEMAP = bytes([70, 120, 130, 170, 220, 200, 170, 100, 130, 170])
 
 
 def flood_tile(snapshot: Snapshot, zoom: int, x: int, y: int, *, sheer: bool) -> PIL.Image.Image:
+    """An XYZ tile in Web Mercator. If it is `sheer`, a basemap shows through."""
     side = (TILE << ZOOM) >> zoom
     box = Box(x * side, y * side, (x + 1) * side, (y + 1) * side)
     kinds = snapshot.overview(box, max(side // TILE, 1))

@@ -16,11 +16,13 @@ CREDIT = "Roads © OpenStreetMap contributors"
 
 
 def feature(kind: str, coordinates: Any, properties: dict[str, Any]) -> Feature:
+    """GeoJSON, of a geometry such as LineString. Longitude comes first."""
     geometry = {"type": kind, "coordinates": coordinates}
     return {"type": "Feature", "properties": properties, "geometry": geometry}
 
 
 def collection(features: list[Feature], **facts: Any) -> dict[str, Any]:
+    """GeoJSON, with `facts` as further members."""
     return {"type": "FeatureCollection", **facts, "features": features}
 
 
@@ -51,6 +53,7 @@ def lines(
 
 
 def seen_span(status: RoadStatus, chosen: Indices) -> tuple[float, float] | None:
+    """The first and last time at which any of these sections was seen, or None."""
     times = status.seen_s[chosen]
     times = times[~np.isnan(times)]
     return (float(times.min()), float(times.max())) if len(times) else None

@@ -37,10 +37,12 @@ class RoadNetwork:
         self.place_steps = [self.nearest(place) for place in extract.places]
 
     def segment_of(self, steps: Any) -> Indices:
+        """The segment that each of these steps lies on."""
         found = np.searchsorted(self.firsts, steps, "right") - 1
         return np.minimum(found, len(self.counts) - 1)
 
     def point_at(self, steps: Any, segments: Indices) -> Points:
+        """In the map's cells, for steps that may have fractions, each on its segment."""
         shares = ((steps - self.firsts[segments]) / self.counts[segments])[..., None]
         return self.lines[segments, 0] * (1 - shares) + self.lines[segments, 1] * shares
 
@@ -50,6 +52,7 @@ class RoadNetwork:
         return box._replace(left=box.left + turn, right=box.right + turn)
 
     def segments_in(self, box: Box) -> Indices:
+        """Those whose bounds touch the box, in the network's order."""
         return np.sort(self._tree.query(shapely.box(*self.near_side(box))))
 
     def steps_in(self, tile: Box) -> tuple[Indices, Points, NDArray[np.int_]]:
@@ -76,9 +79,8 @@ class RoadNetwork:
         )
         if not len(found):
             return None
-        return min(self._along(found, point)[0], self.firsts[found[0] + 1] - 1e-3), apart[
-            0
-        ] * side_m
+        step = min(self._along(found, point)[0], self.firsts[found[0] + 1] - 1e-3)
+        return step, apart[0] * side_m
 
     def _along(self, segments: Indices, point: Points) -> NDArray[np.float64]:
         starts, ways = self.lines[segments, 0], self.lines[segments, 1] - self.lines[segments, 0]

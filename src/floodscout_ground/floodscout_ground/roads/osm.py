@@ -62,6 +62,7 @@ class Extract:
 
 
 def read_extract(path: Path) -> Extract:
+    """With points in the map's cells. Raises InputError for a bad file, or one with no roads."""
     if not path.is_file():
         raise InputError(f"{path} is not a file: give an OpenStreetMap extract, .osm or .osm.pbf")
     if path.stat().st_size > MAX_BYTES:
@@ -141,10 +142,9 @@ def _objects(path: Path) -> Iterator[tuple[int, Any, list[tuple[int, Degrees | N
         if ("node", node.id) not in deleted:
             yield node.id, node.tags, [(node.id, _degrees(node))]
     drawn: dict[int, Degrees | None] | None = None
-    ways = osmium.FileProcessor(file, osmium.osm.WAY)
-    for way in ways.with_filter(osmium.filter.KeyFilter("highway", "bridge", *_PLACES)).with_filter(
-        locations
-    ):
+    wanted = osmium.filter.KeyFilter("highway", "bridge", *_PLACES)
+    ways = osmium.FileProcessor(file, osmium.osm.WAY).with_filter(wanted)
+    for way in ways.with_filter(locations):
         if ("way", way.id) in deleted:
             continue
         refs = [(node.ref, _degrees(node)) for node in way.nodes]

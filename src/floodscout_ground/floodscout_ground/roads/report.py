@@ -45,6 +45,7 @@ class RoadReport:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """Metres in each state, the roads that are cut, and the areas that are cut off."""
         lengths_m = dict.fromkeys(("flooded", "uncertain", "clear", "unseen"), 0.0)
         for finding, metres in enumerate(np.bincount(self.status.findings, self._lengths_m)):
             lengths_m[Finding(finding).state] += metres
@@ -75,11 +76,9 @@ class RoadReport:
 
     def _cut_off(self) -> list[dict[str, Any]]:
         network = self.status.network
-        parts, places, found = (
-            defaultdict[int, list[int]](list),
-            defaultdict[int, list[str]](list),
-            [],
-        )
+        parts = defaultdict[int, list[int]](list)
+        places = defaultdict[int, list[str]](list)
+        found = []
         for index in np.flatnonzero(self._is_cut_off).tolist():
             parts[self._part[index]].append(index)
         for name, step in zip(network.extract.place_names, network.place_steps, strict=True):
@@ -119,5 +118,6 @@ report_on = lru_cache(1)(RoadReport)
 
 
 def cut_off_text(area: dict[str, Any]) -> str:
+    """The name for people of one of the summary's `cut_off` areas."""
     roads = ", ".join(area["roads"])
     return f"{', '.join(area['places'])} ({roads})" if area["places"] else roads

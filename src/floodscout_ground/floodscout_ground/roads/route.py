@@ -90,10 +90,8 @@ def find_route(
         extra.append((status.at(first), count, count + 1, first, last))
     table = np.array(extra)
     owners = np.concatenate([owners, table[:, 0].astype(np.intp)])
-    nodes, steps = (
-        np.vstack([nodes, table[:, 1:3].astype(np.intp)]),
-        np.vstack([steps, table[:, 3:]]),
-    )
+    nodes = np.vstack([nodes, table[:, 1:3].astype(np.intp)])
+    steps = np.vstack([steps, table[:, 3:]])
     lengths_m = np.abs(steps[:, 1] - steps[:, 0]) * network.step_m[status.segments[owners]]
     costs = np.array([_COSTS[each] for each in Finding])[status.findings[owners]]
     costs *= lengths_m + 1e-6

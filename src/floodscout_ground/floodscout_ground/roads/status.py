@@ -35,6 +35,7 @@ class Finding(enum.IntEnum):
 
     @property
     def state(self) -> str:
+        """As users see it: flooded, uncertain, clear or unseen."""
         states = {Finding.UNSEEN: "unseen", Finding.CLEAR: "clear", Finding.FLOODED: "flooded"}
         return states.get(self, "uncertain")
 
@@ -54,7 +55,7 @@ class Finding(enum.IntEnum):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RoadStatus:
-    """Straight runs of steps with one finding, in the network's order."""
+    """The network's segments, cut into sections that each have one finding, in their order."""
 
     network: RoadNetwork
     clock: Clock
@@ -73,12 +74,15 @@ class RoadStatus:
 
     @property
     def node_count(self) -> int:
+        """A bound on the numbers in `nodes`. Not all below it are used."""
         return len(self.network.extract.points) + len(self.bounds)
 
     def at(self, step: float) -> int:
+        """The section that holds a step."""
         return int(np.searchsorted(self.bounds, step, "right")) - 1
 
     def ends(self, chosen: Indices) -> Points:
+        """(sections, 2, 2): where each begins and ends, in the map's cells."""
         steps = np.column_stack([self.bounds[chosen], self.bounds[chosen + 1]])
         return self.network.point_at(steps, self.segments[chosen, None])
 
@@ -97,6 +101,7 @@ class Roads:
         self._lock = threading.Lock()
 
     def status(self, snapshot: Snapshot, now_s: float) -> RoadStatus:
+        """Ages count from `now_s`, on the map's clock. The result is shared: do not change it."""
         with self._lock:
             moment = snapshot.revision, now_s // _AGES_EVERY_S
             if not self._last or self._last[0] != moment:
@@ -117,18 +122,14 @@ class Roads:
         others = np.concatenate([steps + 1, network.firsts])
         marks, sources = np.unique(np.concatenate([steps, others]), return_index=True)
         marks, sources = marks[:-1], np.minimum(sources[:-1], len(steps))
-        findings, seen_s = (
-            np.append(findings, np.uint8(0))[sources],
-            np.append(seen_s, np.nan)[sources],
-        )
+        findings = np.append(findings, np.uint8(0))[sources]
+        seen_s = np.append(seen_s, np.nan)[sources]
         segments = network.segment_of(marks)
         is_joint = marks == network.firsts[segments]
         starts = np.flatnonzero(is_joint | (findings != np.roll(findings, 1)))
         segments, is_joint = segments[starts], is_joint[starts]
-        ends, cuts = (
-            network.extract.ends[segments],
-            np.arange(len(starts)) + len(network.extract.points),
-        )
+        ends = network.extract.ends[segments]
+        cuts = np.arange(len(starts)) + len(network.extract.points)
         tails = np.where(np.roll(is_joint, -1), ends[:, 1], cuts + 1)
         return RoadStatus(
             network=network,
@@ -209,6 +210,7 @@ _NO_STEPS: _Steps = np.empty(0, np.intp), np.empty(0, np.uint8), np.empty(0)
 
 
 def load_roads(settings: RoadSettings) -> Roads | None:
+    """None if no extract was given. Raises InputError if it cannot be read."""
     if not settings.roads:
         return None
     network = RoadNetwork(read_extract(Path(settings.roads).expanduser()))

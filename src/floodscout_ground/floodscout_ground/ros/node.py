@@ -4,14 +4,7 @@ import time
 
 from floodscout_core.geometry.pose import PoseSample
 from floodscout_core.masks.classes import ClassTable
-from floodscout_core.messages import topics
-from floodscout_core.messages.to_msg import (
-    class_table_fields,
-    fix_fields,
-    header_fields,
-    image_fields,
-    pose_fields,
-)
+from floodscout_core.messages import to_msg, topics
 from floodscout_core.ros.messages import task_mask_message
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.health import Health
@@ -35,6 +28,7 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
         self._table: ClassTable | None = None
 
     def start(self) -> None:
+        """Open the radio, the mission's folder and the page."""
         settings = self.settings
         self._link_clock = link_clock(self, settings)
         self._live = LiveStation(settings, lambda: node_transport(self, on_ground=True))
@@ -57,9 +51,9 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
         sent, received = frame.header, frame.posed_mask()
         if received.classes and received.classes != self._table:
             self._table = received.classes
-            self.publish(topics.GROUND_CLASSES, class_table_fields(received.classes))
+            self.publish(topics.GROUND_CLASSES, to_msg.class_table_fields(received.classes))
         drone = sent.origin.drone
-        header = header_fields(10**6 * sent.time_ms, f"drone_{drone}")
+        header = to_msg.header_fields(10**6 * sent.time_ms, f"drone_{drone}")
         message = task_mask_message(received, header)
         self.publish(topics.GROUND_MASK, message.mask)
         self.publish(topics.GROUND_TASK_MASK, message)
@@ -78,9 +72,9 @@ class GroundStationNode(FloodscoutNode[StationSettings]):
         self.advertise(*own)
         self.publish(own_mask, message)
         if self.is_wanted(own_picture):
-            self.publish(own_picture, image_fields(paint(received), header))
-        pose = pose_fields(PoseSample(time_s=0.0, pose=received.pose)) | {"header": header}
-        self.publish(
-            own_pose, pose | ({"gps_time": header["stamp"]} if received.time_is_verified else {})
-        )
-        self.publish(own_fix, fix_fields(received.pose, header))
+            self.publish(own_picture, to_msg.image_fields(paint(received), header))
+        pose = to_msg.pose_fields(PoseSample(time_s=0.0, pose=received.pose)) | {"header": header}
+        if received.time_is_verified:
+            pose["gps_time"] = header["stamp"]
+        self.publish(own_pose, pose)
+        self.publish(own_fix, to_msg.fix_fields(received.pose, header))

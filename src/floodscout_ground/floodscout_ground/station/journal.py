@@ -72,6 +72,7 @@ class Journal:
         return not self.fault
 
     def close(self) -> None:
+        """Write what the disk will take, and free the folder. It may be called again."""
         if self._lock.is_held:
             self.sync()
         self._opened.close()

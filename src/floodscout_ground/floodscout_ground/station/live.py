@@ -59,6 +59,7 @@ class LiveMap:
         self.url = self._page.url if self._page else ""
 
     def start(self) -> None:
+        """Follow the recording and serve the page, until `close`."""
         store = open_store(self._folder)
         self._status.report(self._status.fault)
         self._thread = threading.Thread(target=self._run, args=[store], daemon=True)

@@ -54,6 +54,7 @@ class FolderLock:
 
 
 def is_locked(path: Path) -> bool:
+    """Whether a running writer holds this folder or file. False if it does not exist."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
@@ -98,6 +99,7 @@ class StatusFile:
             self._written = fault
 
     def close(self) -> None:
+        """The file is removed, unless a fault stands."""
         with contextlib.suppress(OSError):
             if self._descriptor >= 0 and not self.fault:
                 self._path.unlink()

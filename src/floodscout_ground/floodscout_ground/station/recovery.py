@@ -35,6 +35,7 @@ _OPTIONS, _PATHS = ("dem", "takeoff", "takeoff_height_m", "key_file"), ("dem", "
 
 
 def has_packets(recording: Path) -> bool:
+    """Whether it exists, and holds more than its header."""
     return recording.exists() and recording.stat().st_size > len(HEADER)
 
 

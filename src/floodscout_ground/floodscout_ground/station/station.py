@@ -28,6 +28,7 @@ _TWIN_FRAMES, _TWINS_WITHIN_S = 3, 30.0
 
 
 def latest_mask_path(folder: Path, drone: int) -> Path:
+    """Where a station keeps that drone's newest mask, once one has come."""
     return folder / "latest" / f"drone-{drone}.png"
 
 
@@ -81,6 +82,7 @@ class Station:
         return self._show(now_s)
 
     def health(self, now_s: float) -> Health:
+        """Of the disk and the link, with counts of packets. `now_s` is as for `step`."""
         dropped = self.receiver.dropped
         values: dict[str, object] = {"packets_accepted": self.receiver.accepted}
         values |= {f"packets_{fault.value}": count for fault, count in sorted(dropped.items())}
@@ -101,7 +103,7 @@ class Station:
         self._transport.close()
 
     def _recall(self, path: Path) -> None:
-        """After a restart, the drone's next packets can lean on those that came just before."""
+        """After a restart, the drone's next frames may be predicted from those just before."""
         if not path.exists():
             return
         recording, last = Recording(path), collections.deque[bytes](maxlen=_RECALLED_PACKETS)

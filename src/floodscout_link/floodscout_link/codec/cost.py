@@ -24,6 +24,7 @@ def exact_packets(mask: Mask, packet_bytes: int = PackSettings.packet_bytes) -> 
 
 
 def link_bytes(mask: Mask) -> int:
+    """Of all its `exact_packets`, without a transport's headers."""
     return sum(map(len, exact_packets(mask)))
 
 

@@ -39,10 +39,11 @@ class EncodedLayer:
     cells: Mask
     packets: list[bytes]
     is_whole: bool = True
-    """False if it leans on an earlier frame."""
+    """False if it is predicted from an earlier frame."""
 
     @property
     def size_bytes(self) -> int:
+        """Of its packets, without a transport's headers."""
         return sum(map(len, self.packets))
 
 
@@ -55,6 +56,7 @@ class DetailEncoder:
 
     @cached_property
     def exact(self) -> EncodedLayer:
+        """The mask without loss."""
         return self._whole(Stage.EXACT, exact_cells(self._frame.mask))
 
     @cached_property
@@ -83,19 +85,18 @@ class DetailEncoder:
         return self.on_grid(grids[bisect.bisect(grids, False, key=lambda g: fits(self.on_grid(g)))])
 
     def on_grid(self, grid: Size) -> EncodedLayer:
+        """Coarsened to these columns and rows, however little of it they show."""
         return self._whole(Stage.PREVIEW, coarsen(self._frame.mask, grid, self._kinds))
 
     def inter_frame(
         self, intra: EncodedLayer, earlier: Mask, number: int, to_earlier: Homography
     ) -> EncodedLayer:
-        """What is new since the cells of an earlier frame, if that is well below `rival`."""
+        """What is new since the cells of an earlier frame, if that is well below `intra`."""
         header, grid = self._frame.header, size_of(earlier)
         if not (shifts := prediction.shifts_of(to_earlier, header.size, grid)):
             return intra
-        cells, predicted = (
-            coarsen(self._frame.mask, grid, self._kinds),
-            prediction.predict(earlier, shifts),
-        )
+        cells = coarsen(self._frame.mask, grid, self._kinds)
+        predicted = prediction.predict(earlier, shifts)
         for reach in (3, 2, 1):
             news = prediction.what_is_new(cells, predicted, self._kinds, reach=reach)
             shown = prediction.filled(news, predicted)

@@ -15,7 +15,7 @@ Words = NDArray[np.int64]
 Shorts = NDArray[np.int16]
 
 SYMBOLS = 257
-"""The 256 values of a mask, and one for a cell that is carried over from another frame."""
+"""The 256 values of a mask, and one for a cell that is predicted from another frame."""
 ONE = 1 << 20
 """A probability of 1."""
 INPUT_SCALE, OUTPUT_SCALE, LOGIT_SCALE, LOGIT_LIMIT = 128, 512, 64, 10

@@ -1,4 +1,4 @@
-"""Sending what is new: cells that the ground already has are carried over along the motion."""
+"""Inter-frame prediction: cells that the ground has are moved along, and not sent again."""
 
 from typing import Any
 
@@ -81,4 +81,5 @@ def what_is_new(cells: Mask, predicted: Mask, kinds: Kinds, *, reach: int) -> Ce
 
 
 def filled(cells: Cells, predicted: Mask) -> Mask:
+    """What the ground will show: `cells`, with the prediction wherever they are PREDICTED."""
     return np.where(cells == PREDICTED, predicted, cells).astype(np.uint8)

@@ -25,6 +25,7 @@ MASK_FORMATS = ("PNG", "TIFF", "BMP", "WEBP")
 
 
 def facts_of(frame: ReceivedFrame) -> dict[str, Any]:
+    """What its PNG's text chunk holds. The keys are part of the format."""
     header = frame.header
     return {
         "format_version": FORMAT_VERSION,
@@ -44,6 +45,7 @@ def facts_of(frame: ReceivedFrame) -> dict[str, Any]:
 
 
 def write_frame(path: Path, frame: ReceivedFrame) -> None:
+    """As a PNG with its facts. The file appears whole, or not at all."""
     _write(path, frame.mask, facts_of(frame))
 
 

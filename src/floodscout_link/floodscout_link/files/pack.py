@@ -39,6 +39,7 @@ class Label(NamedTuple):
 
     @classmethod
     def from_bytes(cls, body: bytes) -> "Label":
+        """Raises DroppedError if it is damaged."""
         reader = Reader(body)
         drone, run, number = (reader.varint(0, most) for most in (255, 2**24 - 1, MAX_NUMBER))
         size = reader.varint(1, MAX_SIDE_PX), reader.varint(1, MAX_SIDE_PX)

@@ -31,6 +31,7 @@ class Record(NamedTuple):
     """When it was received."""
 
     def to_bytes(self) -> bytes:
+        """With its checksum. A body is cut at MAX_BODY_BYTES."""
         body = self.body[:MAX_BODY_BYTES]
         content = _HEAD.pack(self.kind, len(body), self.time_ms.to_bytes(6, "little")) + body
         return content + _CHECK.pack(zlib.crc32(content))
@@ -145,6 +146,7 @@ class Recorder:
         os.fsync(self._file.fileno())
 
     def close(self) -> None:
+        """What still waits in memory is lost, so `sync` first."""
         self._file.close()
 
     def _flush(self) -> None:

@@ -53,12 +53,9 @@ class PacketFile:
 
     def __iter__(self) -> Iterator[Record]:
         self.problems = []
-        readers = {
-            FileKind.RECORDING: self._recorded,
-            FileKind.STORE: self._stored,
-            FileKind.TLOG: self._logged,
-        }
-        return readers[self.kind]()
+        if self.kind is FileKind.STORE:
+            return self._stored()
+        return self._logged() if self.kind is FileKind.TLOG else self._recorded()
 
     def _recorded(self) -> Iterator[Record]:
         recording = Recording(self.path)

@@ -5,12 +5,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from floodscout_core.errors import InputError
-from floodscout_core.masks.classes import UNKNOWN
-from floodscout_core.masks.task_mask import Rectangle
 from floodscout_link.files.mask_files import write_frame
 from floodscout_link.files.pack import Label
 from floodscout_link.files.recording import LABEL
@@ -18,6 +15,7 @@ from floodscout_link.files.sources import FileKind, PacketFile
 from floodscout_link.protocol.auth import PacketAuth, read_auth
 from floodscout_link.protocol.mask_frame import FrameHeader, ReceivedFrame
 from floodscout_link.protocol.wire import REMEDIES, DroppedError, Fault
+from floodscout_link.receiver.assembly import FrameParts
 from floodscout_link.receiver.receiver import MaskId, Receiver
 
 _MAX_NAME_BYTES = 251
@@ -103,12 +101,5 @@ def _paths(
 
 def _nothing_of(label: Label) -> ReceivedFrame:
     origin, number = label.frame
-    return ReceivedFrame(
-        header=FrameHeader(origin=origin, number=number, time_ms=0, size=label.size),
-        mask=np.full(label.size[::-1], UNKNOWN, np.uint8),
-        metadata=None,
-        grid=(0, 0),
-        received_share=0.0,
-        is_exact=False,
-        lost=(Rectangle(0, 0, *label.size),),
-    )
+    header = FrameHeader(origin=origin, number=number, time_ms=0, size=label.size)
+    return FrameParts(header).show(None, lambda _: None)

@@ -25,6 +25,7 @@ class PacketAuth:
         return tag[:-1] + bytes([tag[-1] or 1])
 
     def holds(self, packet: bytes) -> bool:
+        """Whether the packet ends in the tag of all that comes before it."""
         return hmac.compare_digest(self.of(packet[: -self.size]), packet[-self.size :])
 
 

@@ -52,6 +52,7 @@ class StreamMetadata:
         return None if metadata == cls() else _checked(metadata)
 
     def to_dict(self) -> dict[str, Any]:
+        """For JSON, without the parts that it lacks."""
         parts = {
             "classes": self.classes and self.classes.to_list(),
             "task": self.task
@@ -91,6 +92,7 @@ class StreamMetadata:
 
     @cached_property
     def code(self) -> bytes:
+        """As it is sent: deflated JSON."""
         deflater = zlib.compressobj(9, wbits=-15, zdict=_USUAL)
         return deflater.compress(self._text) + deflater.flush()
 
@@ -118,6 +120,7 @@ class StreamMetadata:
 
     @classmethod
     def from_code(cls, code: bytes) -> "StreamMetadata":
+        """Raises DroppedError if it is damaged."""
         try:
             text = zlib.decompressobj(wbits=-15, zdict=_USUAL).decompress(code, MAX_TEXT_BYTES)
             return cls.from_dict(json.loads(text))

@@ -1,7 +1,7 @@
 """The three kinds of packet, to bytes and back. docs/reference/formats.md gives the layout."""
 
 import enum
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from floodscout_core.images.frame import MAX_SIDE_PX
@@ -34,14 +34,14 @@ class _Flag(enum.IntFlag):
 
 
 class Reference(NamedTuple):
-    """The earlier frame of the same run, on the same grid, that cells are carried from."""
+    """The earlier frame of the same run, on the same grid, that cells are predicted from."""
 
     number: int
     shifts: Shifts
 
 
 class Layer(NamedTuple):
-    """One rendering of a frame. Several can arrive, and the finer ones win."""
+    """A frame on one grid. Several can arrive, and the finer ones win."""
 
     grid: Size
     is_exact: bool = False
@@ -85,6 +85,7 @@ class Packer:
     def parts(
         self, header: FrameHeader, cells: Cells, *, exact: bool, reference: Reference | None = None
     ) -> list[bytes]:
+        """The packets of one layer. Each holds the header, and decodes without the others."""
         flags = (
             _Flag.EARLIER_RUN * self.is_of_earlier_run
             | _Flag.POSE * bool(header.pose)
@@ -111,6 +112,7 @@ class Packer:
         return packets
 
     def metadata(self, frame: MaskFrame) -> list[bytes]:
+        """The packets of the frame's metadata, or none if it has none."""
         if not frame.metadata:
             return []
         code, header = frame.metadata.code, frame.header
@@ -123,11 +125,9 @@ class Packer:
         ]
 
     def acknowledgement(self, drone: int, fingerprints: list[bytes]) -> bytes:
+        """One packet, for at most MAX_ACKNOWLEDGED fingerprints."""
         head = self._head(_Flag.ACKNOWLEDGEMENT, Origin(drone, 0))[:3]
         return self._signed(head + b"".join(fingerprints))
-
-    def for_earlier_run(self) -> "Packer":
-        return replace(self, is_of_earlier_run=True)
 
     def _head(self, flags: int, origin: Origin) -> bytes:
         flags |= _Flag.KEYED * self.auth.is_keyed

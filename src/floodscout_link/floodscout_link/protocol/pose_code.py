@@ -13,6 +13,7 @@ _NO_HEIGHT, _NO_ANGLE, _NO_ERROR = -(1 << 31), -(1 << 15), (1 << 16) - 1
 
 
 def pose_bytes(pose: Pose) -> bytes:
+    """To 1e-7 degrees of position, centimetres, and hundredths of a degree of angle."""
     turns = [_NO_ANGLE] * 3
     if angles := pose.angles:
         degrees = angles.yaw_deg, angles.pitch_deg, angles.roll_deg
@@ -38,6 +39,7 @@ def _error_code(error: float | None) -> int:
 
 
 def read_pose(reader: Reader) -> Pose:
+    """Raises DroppedError if it is cut short or out of range."""
     fields = _LAYOUT.unpack(reader.take(_LAYOUT.size))
     latitude, longitude, altitude, above_home, datum, across, up, yaw, pitch, roll, turn = fields
     try:

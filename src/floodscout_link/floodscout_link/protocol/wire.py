@@ -37,6 +37,7 @@ def varints(*numbers: int) -> bytes:
 
 
 def zigzag(number: int) -> int:
+    """0, -1, 1, -2 become 0, 1, 2, 3, so that small numbers of either sign stay short."""
     return 2 * number if number >= 0 else -2 * number - 1
 
 
@@ -56,6 +57,7 @@ class Reader:
         return self.take(len(self._content) - self._place)
 
     def varint(self, least: int, most: int) -> int:
+        """Unsigned LEB128, from `least` to `most` with both included."""
         number = 0
         for shift in range(0, 64, 7):
             (byte,) = self.take(1)
@@ -67,5 +69,6 @@ class Reader:
         raise DroppedError
 
     def signed(self, most: int) -> int:
+        """A zigzag varint, from `-most` to `most`."""
         number = self.varint(0, 2 * most)
         return -(number + 1) // 2 if number % 2 else number // 2

@@ -20,6 +20,7 @@ class Acknowledger:
         self._sources: dict[int, Any] = {}
 
     def note(self, drone: int, packet: bytes, source: Any = None) -> None:
+        """A packet that is safely held. Replies go to that drone's last `source`."""
         self._new.setdefault(drone, []).append(fingerprint(packet))
         self._sources[drone] = source
 

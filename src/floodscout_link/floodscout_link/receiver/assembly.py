@@ -104,6 +104,7 @@ class MetadataParts:
         self._code, self._held = bytearray(total_bytes), np.zeros(total_bytes, bool)
 
     def add(self, part: MetadataPart) -> None:
+        """Sets `metadata` once all has come. Raises DroppedError for a repeat or damage."""
         place = slice(part.start, part.start + len(part.code))
         if part.total_bytes != len(self._code):
             raise DroppedError(Fault.FOREIGN)

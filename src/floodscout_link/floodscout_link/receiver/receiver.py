@@ -85,9 +85,11 @@ class Receiver:
         return Receipt(origin.drone, part)
 
     def ids(self) -> Iterator[MaskId]:
+        """Of the frames that it holds any part of, from the one left alone longest."""
         return (key for key in self._held if isinstance(key, MaskId))
 
     def header(self, mask_id: MaskId) -> FrameHeader | None:
+        """None if no part of that frame is held. It decodes nothing."""
         return parts.header if (parts := self._find(mask_id)) else None
 
     def frame(self, mask_id: MaskId) -> ReceivedFrame | None:

@@ -16,18 +16,8 @@ from floodscout_core.masks.checks import check_mask
 from floodscout_core.masks.classes import ClassTable
 from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_core.masks.task_mask import TaskMask
-from floodscout_core.messages import topics
-from floodscout_core.messages.from_msg import (
-    camera_from_info,
-    pose_from_fix,
-    sample_from_message,
-    stamp_s,
-)
-from floodscout_core.ros.messages import (
-    class_table_from_message,
-    mask_from_message,
-    task_mask_from_message,
-)
+from floodscout_core.messages import from_msg, topics
+from floodscout_core.ros import messages
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.bounded import trim
 from floodscout_core.runtime.health import Health, Level
@@ -45,6 +35,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         super().__init__("downlink", DownlinkSettings)
 
     def start(self) -> None:
+        """Open the radio and the store, and subscribe to masks, poses and the camera."""
         settings = self.settings
         self._datum, self._lens, self._rejected = Datum(settings.fix_datum), Lens(settings), 0
         self._motions: dict[float, Any] = {}
@@ -74,11 +65,13 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         )
 
     def stop(self) -> None:
+        """The newest mask is stored, even if it still waits for a pose."""
         if last := self._synchronizer.take(math.inf):
             self._counting_faults(self._offer)(*last)
         self._link.close()
 
     def health(self) -> Health:
+        """The sender's, or if that is well a warning of what the masks lack."""
         health, last = self._link.sender.health(), self._last
         values = health.values | {
             "inputs_rejected": self._rejected,
@@ -107,30 +100,32 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         self._mask = message
 
     def _take_classes(self, message: Any) -> None:
-        self._classes = StreamMetadata(classes=class_table_from_message(message)).checked().classes
+        self._classes = (
+            StreamMetadata(classes=messages.class_table_from_message(message)).checked().classes
+        )
 
     def _take_camera(self, message: Any) -> None:
-        if (camera := camera_from_info(message)) != self._lens.reported:
+        if (camera := from_msg.camera_from_info(message)) != self._lens.reported:
             self._lens.reported = StreamMetadata(camera=camera).checked().camera
 
     def _take_motion(self, message: Any) -> None:
-        self._motions.pop(time_s := stamp_s(message.header), None)
+        self._motions.pop(time_s := from_msg.stamp_s(message.header), None)
         self._motions[time_s] = message
         trim(self._motions, _KEPT_MOTIONS)
 
     def _take_pose(self, message: Any) -> None:
-        sample = sample_from_message(message)
+        sample = from_msg.sample_from_message(message)
         self._synchronizer.add_pose(dataclasses.replace(sample, time_s=self._time_s(message)))
 
     def _take_fix(self, message: Any) -> None:
         if not self.is_published(topics.POSE):
-            pose = pose_from_fix(message, self._datum)
+            pose = from_msg.pose_from_fix(message, self._datum)
             self._synchronizer.add_pose(PoseSample(time_s=self._time_s(message), pose=pose))
 
     def _step(self) -> None:
         if mask := self._mask:
             # Topics keep no order between them, so a mask waits one step for its motion.
-            motion = self._motions.get(stamp_s(mask.header))
+            motion = self._motions.get(from_msg.stamp_s(mask.header))
             self._has_waited = not (self._has_waited or motion)
             if not self._has_waited:
                 self._mask, delay_s = None, self.get_parameter("camera_delay_s").value
@@ -140,13 +135,14 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
             self._counting_faults(self._offer)(*ready)
         self._link.step()
 
-    def _offer(self, messages: tuple[Any, Any], moment: PoseSample) -> None:
-        message, motion = messages
+    def _offer(self, pair: tuple[Any, Any], moment: PoseSample) -> None:
+        message, motion = pair
         if hasattr(message, "task"):
-            made = task_mask_from_message(message)
+            made = messages.task_mask_from_message(message)
             source = message.source_width, message.source_height
         else:
-            made, source = TaskMask(mask=mask_from_message(message), classes=self._classes), (0, 0)
+            made = TaskMask(mask=messages.mask_from_message(message), classes=self._classes)
+            source = 0, 0
         check_mask(made.mask)
         source = source if all(source) else size_of(made.mask)
         # If its own message was lost, the camera is most likely still of the same kind.
@@ -171,7 +167,7 @@ class DownlinkNode(FloodscoutNode[DownlinkSettings]):
         return camera
 
     def _time_s(self, message: Any) -> float:
-        return stamp_s(message.header) or self.now_s()
+        return from_msg.stamp_s(message.header) or self.now_s()
 
     def _counting_faults(self, take: Callable[..., None]) -> Callable[..., None]:
         def guarded(message: Any, *more: Any) -> None:

@@ -32,6 +32,7 @@ class Topics:
 
 
 def node_transport(node: FloodscoutNode[Any], *, on_ground: bool) -> Transport:
+    """The link topics if `radio` is ros, or else that radio. Raises InputError."""
     settings: RadioSettings = node.settings
     if settings.radio == ROS:
         if on_ground:

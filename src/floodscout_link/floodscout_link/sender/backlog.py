@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from floodscout_link.codec.detail import DetailEncoder, EncodedLayer, Stage
 from floodscout_link.protocol.auth import PacketAuth
@@ -11,7 +11,7 @@ from floodscout_link.protocol.packets import Packer
 from floodscout_link.receiver.receiver import Receiver
 from floodscout_link.sender.delivery import Delivery
 from floodscout_link.sender.store import DroneStore, Job
-from floodscout_link.settings import MAX_PACKET_BYTES
+from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
 
 RETRY_S = 3.0
 _BLIND_RETRIES_S = (4.0, 25.0, 45.0)
@@ -32,23 +32,23 @@ class Backlog:
 
     def __init__(
         self,
+        settings: SenderSettings,
         store: DroneStore,
         delivery: Delivery,
         *,
         origin: Origin,
         packer: Packer,
-        min_iou: float,
         preview_bytes: float,
-        refine: bool,
     ) -> None:
         self._store, self._delivery, self._origin, self._packer = store, delivery, origin, packer
-        self._min_iou, self._preview_bytes = min_iou, preview_bytes
-        self._stages = list(Stage) if refine else [Stage.PREVIEW, Stage.OVERVIEW]
+        self._min_iou, self._preview_bytes = settings.min_iou, preview_bytes
+        self._stages = list(Stage) if settings.refine else [Stage.PREVIEW, Stage.OVERVIEW]
         self._hands = [_InHand() for _ in Stage]
         self._look_s, self._is_turn_of_overdue = 0.0, False
 
     @property
     def queue(self) -> deque[bytes]:
+        """The packets of the coarsest layer in hand. The caller takes those that it sends."""
         return next((in_hand for in_hand in self._hands if in_hand.packets), self._hands[0]).packets
 
     def keep(self, frame: MaskFrame, now_s: float) -> tuple[int, int]:
@@ -64,9 +64,8 @@ class Backlog:
         """`needs` are the other packets without which the ground cannot use it."""
         self._delivery.expect(row, layer.stage, needs + layer.packets)
         if layer.is_whole:
-            self._sent(
-                Job(row, Stage.EXACT if layer.stage == Stage.EXACT else Stage.PREVIEW), now_s
-            )
+            stage = Stage.EXACT if layer.stage == Stage.EXACT else Stage.PREVIEW
+            self._sent(Job(row, stage), now_s)
 
     def prepare(self, now_s: float, *, idle_s: float) -> None:
         """Fill the queue. After `idle_s` of silence, what is not due will do."""
@@ -96,7 +95,7 @@ class Backlog:
 
     def _encode(self, job: Job, frame: MaskFrame) -> None:
         is_ours = frame.header.origin == self._origin
-        packer = self._packer if is_ours else self._packer.for_earlier_run()
+        packer = replace(self._packer, is_of_earlier_run=not is_ours)
         encoder = DetailEncoder(frame, packer, min_iou=self._min_iou)
         if job.stage == Stage.PREVIEW:
             layer = encoder.preview(self._preview_bytes)

@@ -15,12 +15,15 @@ class Delivery:
         self._awaited: dict[tuple[int, Stage], list[bytes]] = {}
 
     def is_two_way(self, now_s: float) -> bool:
+        """Whether an acknowledgement has come within SILENCE_S."""
         return self.heard_s is not None and now_s - self.heard_s < SILENCE_S
 
     def lacking(self, packets: list[bytes]) -> list[bytes]:
+        """Those of the packets that have not been acknowledged."""
         return [packet for packet in packets if fingerprint(packet) not in self._arrived]
 
     def expect(self, frame: int, stage: Stage, packets: list[bytes]) -> None:
+        """`acknowledge` reports this frame's stage once all these packets have arrived."""
         self._awaited[frame, stage] = packets
         trim(self._awaited, _MOST_AWAITED)
 

@@ -29,6 +29,7 @@ class Downlink:
         compile_kernels()
 
     def step(self) -> None:
+        """Encode, take replies, and send what the cap allows. A radio's fault goes to `health`."""
         sender, clock = self.sender, self._clock
         sender.work(clock())
         try:

@@ -11,11 +11,13 @@ from floodscout_link.protocol.mask_frame import MaskFrame
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Packer
 from floodscout_link.sender.delivery import Delivery
+from floodscout_link.settings import SenderSettings
 
 _METADATA_EVERY_S = {False: 10.0, True: 30.0}
 _KEYFRAME_LIFE_S = {False: 3.5, True: 15.0}
 """Without and with acknowledgements. A lost keyframe leaves its part unknown for as long."""
 _METADATA_AGAIN_S = 2.5
+_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -29,21 +31,17 @@ class _Keyframe:
 
 
 class Live:
+    """`overhead_bytes` is what the transport adds to a packet."""
+
     def __init__(
-        self,
-        delivery: Delivery,
-        *,
-        packer: Packer,
-        min_iou: float,
-        bytes_s: float,
-        interval_s: float,
-        overhead_bytes: int,
+        self, settings: SenderSettings, delivery: Delivery, packer: Packer, overhead_bytes: int
     ) -> None:
         self.queue: deque[bytes] = deque()
-        self._delivery, self._packer, self._min_iou = delivery, packer, min_iou
-        self._bytes_s, self._interval_s, self._overhead_bytes = bytes_s, interval_s, overhead_bytes
+        self._delivery, self._packer, self._min_iou = delivery, packer, settings.min_iou
+        self._bytes_s, self._interval_s = _SHARE * settings.cap_bytes_s, settings.interval_s
+        self._overhead_bytes = overhead_bytes
         packet_share = packer.packet_bytes / (packer.packet_bytes + overhead_bytes)
-        self.budget_bytes = bytes_s * interval_s * packet_share
+        self.budget_bytes = self._bytes_s * self._interval_s * packet_share
         self._keyframes: deque[_Keyframe] = deque(maxlen=3)
         self._paid_s = 0.0
         self._metadata_sent: tuple[int, float] = 0, 0.0

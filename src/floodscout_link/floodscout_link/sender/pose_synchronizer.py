@@ -22,6 +22,7 @@ class PoseSynchronizer(Generic[T]):
         self._waiting: deque[tuple[float, float, T]] = deque(maxlen=math.ceil(GAP_S / _SPACING_S))
 
     def add_pose(self, sample: PoseSample) -> None:
+        """Its `time_s` must be on the clock of the masks' stamps."""
         self._poses.add(sample.time_s, sample.pose)
         if sample.utc_s:
             self._clock_errors.add(sample.time_s, sample.utc_s - sample.time_s)

@@ -24,7 +24,6 @@ from floodscout_link.sender.pacing import Pacer, fitting_packet_bytes
 from floodscout_link.sender.store import DroneStore
 from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
 
-_LIVE_SHARE = 0.6
 _STARVED_S, _FAULT_SHOWS_S, _BACKED_UP_S = 1.5, 10.0, 15.0
 
 
@@ -52,22 +51,14 @@ class Sender:
         self._store = DroneStore(self.store_path, max_bytes=settings.store_mb * 10**6)
         self._pacer, self._delivery = Pacer(cap), Delivery()
         self._coverage = Coverage(settings.interval_s)
-        self._live = Live(
-            self._delivery,
-            packer=packer,
-            min_iou=settings.min_iou,
-            bytes_s=_LIVE_SHARE * cap,
-            interval_s=settings.interval_s,
-            overhead_bytes=overhead_bytes,
-        )
+        self._live = Live(settings, self._delivery, packer, overhead_bytes)
         self._backlog = Backlog(
+            settings,
             self._store,
             self._delivery,
             origin=self._origin,
             packer=packer,
-            min_iou=settings.min_iou,
             preview_bytes=self._live.budget_bytes,
-            refine=settings.refine,
         )
         self._waiting: PosedMask | None = None
         self._metadata: StreamMetadata | None = None
@@ -142,6 +133,7 @@ class Sender:
         self._fault, self._fault_s = fault, self._now_s
 
     def health(self, *, expects_masks: bool = True) -> Health:
+        """As of the last time given. If it `expects_masks`, their absence is a warning."""
         now_s, heard_s = self._now_s, self._delivery.heard_s
         overdue = 0
         with self._storing():
@@ -163,10 +155,8 @@ class Sender:
         if heard_s is not None and self._sent_s - heard_s > SILENCE_S:
             return Health(Level.WARN, "the ground has stopped acknowledging: storing", values)
         if overdue:
-            cause = "new ground comes faster than the link takes it"
-            return Health(
-                Level.WARN, f"backed up: {cause}: raise cap_bytes_s, or fly slower", values
-            )
+            cause = "backed up: new ground comes faster than the link takes it"
+            return Health(Level.WARN, f"{cause}: raise cap_bytes_s, or fly slower", values)
         if self._store.warning:
             return Health(Level.WARN, self._store.warning, values)
         return Health(Level.OK, "sending one way" if heard_s is None else "sending", values)

@@ -91,10 +91,12 @@ class DroneStore:
         return frame
 
     def packets(self, frame: int) -> list[bytes]:
+        """A frame's metadata and exact layer, without a key. They may be damaged."""
         query = "SELECT CAST(packet AS BLOB) FROM packets WHERE picture = ?"
         return [packet or b"" for (packet,) in self._database.execute(query, (frame,))]
 
     def drop(self, frame: int) -> None:
+        """Forget a frame, even if the ground is owed it."""
         for table, column in (("jobs", "picture"), ("packets", "picture"), ("pictures", "id")):
             self._database.execute(f"DELETE FROM {table} WHERE {column} = ?", (frame,))
 
@@ -120,6 +122,7 @@ class DroneStore:
         )
 
     def sent(self, job: Job, *, again_s: float) -> None:
+        """Count one sending, and make the job due again at that time."""
         self._database.execute(
             "UPDATE jobs SET sends = sends + 1, rank = rank + 1, due_s = ? "
             "WHERE picture = ? AND stage = ?",
@@ -153,6 +156,7 @@ class DroneStore:
         return int(self._database.execute(query, (int(Stage.PREVIEW), due_s)).fetchone()[0])
 
     def owed(self) -> int:
+        """How many frames still have a stage to be sent."""
         return self._number("SELECT count(*) FROM pictures WHERE is_owed = 1")
 
     def close(self) -> None:

@@ -92,6 +92,7 @@ def stored_packets(path: Path) -> Iterator[bytes]:
 
 
 def unusable(path: Path, error: Exception) -> InputError:
+    """The error to raise for a fault that is not damage, with its remedy."""
     if "locked" in str(error):
         return InputError(
             f"the store {path} is in use: stop its sender, or give a second sender another "

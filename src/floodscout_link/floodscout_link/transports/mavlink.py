@@ -41,6 +41,7 @@ class MavlinkTransport:
         self._frames, self._overhear = FrameFinder(_IDS), overhear
 
     def send(self, packet: bytes, to: Any = None) -> None:
+        """In one message to every system. It must fit `max_packet_bytes`."""
         mavlink, kind = self._mavlink, self._settings.mavlink_type
         payload = packet.ljust(self.max_packet_bytes, b"\0")
         message: common.MAVLink_message
