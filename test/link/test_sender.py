@@ -41,7 +41,7 @@ def view(left):
     return PosedMask(
         mask=WORLD[:, left : left + 256].copy(),
         time_s=left,
-        **vars(METADATA),
+        classes=METADATA.classes,
         motion=translation(-left, 0),
     )
 
@@ -153,7 +153,7 @@ def test_one_way_new_ground_does_not_keep_out_what_a_long_outage_swallowed(make)
 
 def test_coarse_ground_overtakes_a_long_exact_layer(make):
     loop = make(LinkSettings(outages="10-14"))
-    intricate = PosedMask(mask=blobs(600, 600, side=12), time_s=1e6, **vars(METADATA))
+    intricate = PosedMask(mask=blobs(600, 600, side=12), time_s=1e6, classes=METADATA.classes)
     loop.sender.offer(intricate)
     rest(loop, 9)
     cruise(loop, 6, speed_px_s=120)
