@@ -9,7 +9,7 @@ from floodscout_link.protocol.auth import PacketAuth
 from floodscout_link.protocol.mask_frame import MaskFrame, Origin
 from floodscout_link.protocol.packets import Packer
 from floodscout_link.receiver.receiver import Receiver
-from floodscout_link.sender.delivery import Delivery
+from floodscout_link.sender.delivery import DeliveryTracker
 from floodscout_link.sender.store import DroneStore, Job
 from floodscout_link.settings import MAX_PACKET_BYTES, SenderSettings
 
@@ -34,7 +34,7 @@ class Backlog:
         self,
         settings: SenderSettings,
         store: DroneStore,
-        delivery: Delivery,
+        delivery: DeliveryTracker,
         *,
         origin: Origin,
         packer: Packer,

@@ -8,7 +8,7 @@ SILENCE_S = 5.0
 _MOST_FINGERPRINTS, _MOST_AWAITED = 1 << 16, 256
 
 
-class Delivery:
+class DeliveryTracker:
     def __init__(self) -> None:
         self.heard_s: float | None = None
         self._arrived: dict[bytes, None] = {}

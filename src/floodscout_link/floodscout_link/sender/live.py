@@ -10,7 +10,7 @@ from floodscout_link.codec.detail import DetailEncoder, EncodedLayer, Stage
 from floodscout_link.protocol.mask_frame import MaskFrame
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.packets import Packer
-from floodscout_link.sender.delivery import Delivery
+from floodscout_link.sender.delivery import DeliveryTracker
 from floodscout_link.settings import SenderSettings
 
 _METADATA_EVERY_S = {False: 10.0, True: 30.0}
@@ -34,7 +34,11 @@ class Live:
     """`overhead_bytes` is what the transport adds to a packet."""
 
     def __init__(
-        self, settings: SenderSettings, delivery: Delivery, packer: Packer, overhead_bytes: int
+        self,
+        settings: SenderSettings,
+        delivery: DeliveryTracker,
+        packer: Packer,
+        overhead_bytes: int,
     ) -> None:
         self.queue: deque[bytes] = deque()
         self._delivery, self._packer, self._min_iou = delivery, packer, settings.min_iou

@@ -18,7 +18,7 @@ from floodscout_link.protocol.packets import Acknowledgement, Packer, parse
 from floodscout_link.protocol.wire import DroppedError
 from floodscout_link.sender.backlog import RETRY_S, Backlog
 from floodscout_link.sender.coverage import Coverage
-from floodscout_link.sender.delivery import SILENCE_S, Delivery
+from floodscout_link.sender.delivery import SILENCE_S, DeliveryTracker
 from floodscout_link.sender.live import Live
 from floodscout_link.sender.pacing import Pacer, fitting_packet_bytes
 from floodscout_link.sender.store import DroneStore
@@ -49,7 +49,7 @@ class Sender:
         self._packer = packer = Packer(packet_bytes=packet_bytes, auth=read_auth(settings.key_file))
         self.store_path = settings.store_path
         self._store = DroneStore(self.store_path, max_bytes=settings.store_mb * 10**6)
-        self._pacer, self._delivery = Pacer(cap), Delivery()
+        self._pacer, self._delivery = Pacer(cap), DeliveryTracker()
         self._coverage = Coverage(settings.interval_s)
         self._live = Live(settings, self._delivery, packer, overhead_bytes)
         self._backlog = Backlog(
