@@ -6,6 +6,7 @@ from floodscout_core.errors import InputError
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA if torch finds it. Raises InputError for a `cuda` that it does not."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cuda" and not torch.cuda.is_available():

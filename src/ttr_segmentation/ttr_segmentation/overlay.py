@@ -14,6 +14,7 @@ _WHITE = (255, 255, 255)
 
 
 def draw_overlay(image: Image, result: Result, classes: ClassTable, *, note: str = "") -> Image:
+    """An RGB copy, scaled down if large, that shows water, unknown and the recomputed tiles."""
     size = _fitted(image, MAX_SIDE_PX)
     picture = shrink(image, size)
     mask = cv2.resize(result.mask, size, interpolation=cv2.INTER_NEAREST_EXACT)

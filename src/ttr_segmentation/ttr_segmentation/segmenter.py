@@ -52,6 +52,7 @@ class Result:
 
     @property
     def active_fraction(self) -> float:
+        """The share of the tiles that were recomputed, from 0 to 1."""
         return float(self.tiling.active.mean())
 
     @property

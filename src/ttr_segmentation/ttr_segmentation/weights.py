@@ -31,6 +31,7 @@ def stored_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 
 def read_metadata(path: Path, format_name: str, version: int, *, remedy: str) -> dict[str, str]:
+    """Raises InputError unless it is a safetensors file of that format and version."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata: dict[str, str] = file.metadata() or {}
@@ -57,6 +58,7 @@ def fill(module: torch.nn.Module, tensors: dict[str, torch.Tensor], name: str) -
 
 
 def save_model(model: Model, path: Path) -> None:
+    """Write a safetensors file, whole or not at all. It replaces one that is there."""
     metadata = {
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),

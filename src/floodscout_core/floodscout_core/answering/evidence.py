@@ -60,6 +60,7 @@ _SHOWS_FLOODING = {
 
 
 def check_classes(seen: TaskMask, classes: ClassTable, kind: QuestionKind) -> None:
+    """Raises CannotAnswerError if the mask may lack a class that the question needs."""
     if seen.task == UNHEARD_TASK:
         raise CannotAnswerError(
             "cannot answer: the mask's description has not arrived, so what it leaves out is not "
@@ -87,6 +88,7 @@ def _holds(seen: TaskMask, classes: ClassTable, feature: Feature) -> bool:
 
 
 def check_whole(seen: TaskMask) -> None:
+    """Raises CannotAnswerError if the mask is too coarse, or lost or unknown in part."""
     if gap := _find_gap(seen):
         raise CannotAnswerError(f"cannot answer: {gap}; ask of a mask that is whole")
 

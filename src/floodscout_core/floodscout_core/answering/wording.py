@@ -87,6 +87,7 @@ _FORMS = (
 
 
 def parse_question(text: str) -> Question:
+    """Raises CannotAnswerError for an unknown word or form, or a question that is too long."""
     if len(text) > MAX_QUESTION_CHARACTERS:
         raise CannotAnswerError(
             f"cannot answer a question of over {MAX_QUESTION_CHARACTERS} characters: shorten it"

@@ -1,7 +1,6 @@
 """Real clips. They have no labels, so each method is compared with the dense masks."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import cv2
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from floodscout_core.images.frame import Frame, Image, Mask, size_of
 from floodscout_lab.bench.methods import AUTO, DENSE, PAPER, WARPED, Method
 from floodscout_lab.bench.timer import InterleavedTimer
+from floodscout_lab.scoring.scores import Row
 from ttr_segmentation.networks.network import Model
 from ttr_segmentation.working_image import shrink, working_size
 
-Row = dict[str, Any]
 SHIFTED, SHIFT_PX = "dense, shifted", 13
 
 
@@ -88,12 +87,11 @@ def verdicts(rows: list[Row]) -> Iterator[Row]:
         fastest_ms = auto["mean_ms"] * auto["over_fastest"]
         warped = [(r["mean_ms"], r["agreement"]) for m, r in own.items() if m.startswith(WARPED)]
         times_ms, agreements = zip(*sorted([*warped, (fastest_ms, 1.0)]), strict=True)
+        warped_agreement = float(np.interp(auto["mean_ms"], times_ms, agreements))
         yield {name: auto[name] for name in ("clip", "over_fastest", "active_share")} | {
             "p95_over_fastest": round(auto["p95_ms"] / fastest_ms, 2),
             "agreement": auto["agreement"],
-            "warped_at_equal_time": round(
-                float(np.interp(auto["mean_ms"], times_ms, agreements)), 4
-            ),
+            "warped_at_equal_time": round(warped_agreement, 4),
             "shifted": own[SHIFTED]["agreement"],
         }
 

@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 
 from floodscout.tables import png
 from floodscout_lab.bench.clips import ClipEvaluator
-
-Row = dict[str, Any]
+from floodscout_lab.scoring.scores import Row
 
 
 def tau_figure(rows: list[Row]) -> bytes:

@@ -42,5 +42,6 @@ class BenchPlan(Settings):
         return part in _GROUPS.get(self.part, (self.part,))
 
     def spread(self, photos: list[T]) -> list[T]:
+        """At most `self.photos` of them, evenly spaced."""
         count = min(self.photos, len(photos))
         return [photos[index * len(photos) // count] for index in range(count)]

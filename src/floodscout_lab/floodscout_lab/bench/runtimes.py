@@ -33,6 +33,7 @@ def other_runtimes(model: Model) -> dict[str, Runtime]:
 
 
 def fastest(runners: list[Runner], size: tuple[int, int]) -> Runner:
+    """By the best of a few timed runs on a picture of that width and height."""
     picture = np.zeros((*size[::-1], 3), np.uint8)
 
     def least_s(runner: Runner) -> float:

@@ -5,7 +5,6 @@ import platform
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -27,7 +26,7 @@ from floodscout_lab.bench.timer import InterleavedTimer
 from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos
 from floodscout_lab.datasets.labelled import LabelledPhoto
 from floodscout_lab.scoring.evaluation import floodnet_scorer
-from floodscout_lab.scoring.scores import Confusion, Scorer, rounded
+from floodscout_lab.scoring.scores import Confusion, Row, Scorer, rounded
 from ttr_segmentation.engine.convert import convert
 from ttr_segmentation.hardware import choose_device, choose_dtype
 from ttr_segmentation.networks.network import Model, Network
@@ -35,7 +34,6 @@ from ttr_segmentation.settings import SegmenterSettings
 from ttr_segmentation.weights import load_model
 from ttr_segmentation.working_image import working_size
 
-Row = dict[str, Any]
 Photos = dict[str, list[LabelledPhoto]]
 _SIZES = (640, 360), (1280, 720), (1920, 1080), (3840, 2160)
 TAUS = 0.95, 0.98, 0.99, 0.995, 0.999
@@ -77,12 +75,8 @@ def run_benchmark(
     for name, measure in (("clips", parts.clips), ("budget", parts.budget), ("sizes", parts.sizes)):
         if footage and plan.covers(name):
             measure(footage)
-    for name, fly in (
-        ("cuts", parts.cuts),
-        ("flights", parts.flights),
-        ("events", parts.events),
-        ("tau", parts.tau),
-    ):
+    flown = {"cuts": parts.cuts, "flights": parts.flights, "events": parts.events, "tau": parts.tau}
+    for name, fly in flown.items():
         if photos and plan.covers(name):
             fly(chosen)
     return report, parts.pictures
@@ -108,12 +102,10 @@ class _Parts:
         report: dict[str, list[Row]],
         plan: BenchPlan,
     ) -> None:
-        self._settings, self._model, self._report, self._frames = (
-            settings,
-            model,
-            report,
-            plan.frames,
-        )
+        self._settings = settings
+        self._model = model
+        self._report = report
+        self._frames = plan.frames
         self._all = methods = BenchMethods(settings, model)
         self._methods = {DENSE: methods.dense[DENSE]}
         self._methods |= methods.cheap if plan.rivals else {AUTO: methods.cheap[AUTO]}
@@ -146,10 +138,8 @@ class _Parts:
             rows += [{"size": "{}x{}".format(*size)} | t for t in timer.take_timings().values()]
 
     def cuts(self, photos: Photos) -> None:
-        frames, evaluator = (
-            _cuts(list(itertools.chain(*photos.values()))),
-            self._evaluator(self._all.cheap),
-        )
+        frames = _cuts(list(itertools.chain(*photos.values())))
+        evaluator = self._evaluator(self._all.cheap)
         self._report["cuts"] = list(evaluator.rows("only cuts", frames, with_flow=False))
 
     def flights(self, photos: Photos) -> None:
@@ -171,10 +161,8 @@ class _Parts:
         settings, model = self._settings, self._model
         gates = {f"{g} {tau}": (g, tau) for g in (PAPER, AUTO) for tau in TAUS}
         tuned = {name: Ours(settings, model, reuse=g, tau=tau) for name, (g, tau) in gates.items()}
-        timer, scorer = (
-            InterleavedTimer({DENSE: self._methods[DENSE], **tuned}),
-            floodnet_scorer(model.classes),
-        )
+        timer = InterleavedTimer({DENSE: self._methods[DENSE], **tuned})
+        scorer = floodnet_scorer(model.classes)
         self._report["tau"] = rows = [
             {"photos": f"{len(some)} {name}", "tau": gate[1]} | row | {"method": gate[0]}
             for name, some in photos.items()

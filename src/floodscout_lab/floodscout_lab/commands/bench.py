@@ -24,10 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    plan, settings = (
-        read_options(arguments, BenchPlan),
-        read_options(arguments, SegmenterSettings),
-    )
+    plan = read_options(arguments, BenchPlan)
+    settings = read_options(arguments, SegmenterSettings)
     from floodscout.tables import markdown_table
     from floodscout_lab.bench.link.suite import run_link_benchmark
     from floodscout_lab.bench.mapping.suite import run_map_benchmark
@@ -47,9 +45,8 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(report, indent=2))
     else:
-        print(
-            *(f"## {part}\n\n{markdown_table(rows)}\n" for part, rows in report.items()), sep="\n"
-        )
+        for part, rows in report.items():
+            print(f"## {part}\n\n{markdown_table(rows)}\n")
     for name, draw in figures.items() if folder else ():
         folder.mkdir(parents=True, exist_ok=True)
         write_whole(folder / name, draw())

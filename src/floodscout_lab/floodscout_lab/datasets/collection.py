@@ -51,6 +51,7 @@ def is_collection(root: Path) -> bool:
 
 
 def published(root: Path, name: str) -> Dataset:
+    """The dataset of that name in the collection at `root`. It opens no file yet."""
     return Dataset(
         name=name,
         classes=classes_of(name) if name in (NADIR, RESCUE, ROADS, HARVEY) else WATER_OR_LAND,

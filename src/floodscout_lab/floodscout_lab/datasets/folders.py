@@ -82,6 +82,7 @@ def open_folder(root: Path) -> Dataset:
 
 
 def taught_datasets(root: Path) -> list[Dataset]:
+    """Those that `teach` wrote into the data at `root`, if any."""
     return list(map(open_folder, _folders(root / TAUGHT))) if (root / TAUGHT).is_dir() else []
 
 

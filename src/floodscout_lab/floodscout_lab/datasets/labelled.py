@@ -53,6 +53,7 @@ class LabelledPhoto:
         return 1
 
     def read(self) -> tuple[Image, Mask]:
+        """The RGB photo and its label, of one size. Raises InputError for a bad file."""
         image = read_photo(self.image_path)
         if self.label_path is None:
             return image, np.full(image.shape[:2], ANY_LAND, np.uint8)

@@ -104,6 +104,7 @@ class ClassLegend:
 
     @classmethod
     def of_ids(cls, classes: ClassTable, remedy: str) -> "ClassLegend":
+        """For masks that hold the table's own ids or colours."""
         colours = {packed(each.color_rgb): index for index, each in enumerate(classes.classes)}
         levels = _with_white({index: index for index in range(len(classes))}, classes)
         return cls(classes=classes, remedy=remedy, by_level=levels, by_colour=colours)
@@ -162,6 +163,7 @@ def with_roles_of(source: ClassTable, target: ClassTable) -> ClassTable:
 
 
 def is_binary(classes: ClassTable) -> bool:
+    """Whether it has one class of water, one of land and no others."""
     return len(classes) == 2 and len(classes.water_ids) == 1
 
 

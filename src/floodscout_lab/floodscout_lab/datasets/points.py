@@ -34,6 +34,7 @@ class Point:
         return plain_name(self.file) in ("", plain_name(path.name), plain_name(path.stem))
 
     def check(self, size: tuple[int, int], path: Path) -> None:
+        """Raises InputError if it lies outside a picture of that width and height."""
         if not (0 <= self.x < size[0] and 0 <= self.y < size[1]):
             raise InputError(
                 f"{self.origin}: x {self.x:g}, y {self.y:g} is outside {path}, which is "

@@ -6,7 +6,7 @@ from floodscout_core.errors import InputError
 from floodscout_lab.datasets.labelled import Dataset
 from floodscout_lab.scoring.evaluation import score_decoders
 from floodscout_lab.scoring.evaluator import CALLED_DRY, SHARE_UNKNOWN, WATER_IOU
-from floodscout_lab.scoring.scoreboard import Row
+from floodscout_lab.scoring.scores import Row
 from ttr_segmentation.decode import Decoder
 from ttr_segmentation.doubt import MultiDecoder
 from ttr_segmentation.networks.network import Calibration

@@ -11,8 +11,8 @@ from floodscout_core.images.sheet import Sheet
 from floodscout_core.masks.classes import FLOODNET, ClassTable
 from floodscout_lab.datasets.labelled import Dataset, Labelled, thinned
 from floodscout_lab.scoring.evaluator import Evaluator, Tally
-from floodscout_lab.scoring.scoreboard import Row, ScoredSet, score_rows
-from floodscout_lab.scoring.scores import Scorer
+from floodscout_lab.scoring.scoreboard import ScoredSet, score_rows
+from floodscout_lab.scoring.scores import Row, Scorer
 from ttr_segmentation.doubt import MultiDecoder
 from ttr_segmentation.segmenter import Segmenter
 

@@ -18,9 +18,7 @@ from floodscout_lab.scoring.evaluator import (
     Evaluator,
     Tally,
 )
-from floodscout_lab.scoring.scores import Confusion, middle_95, resampled, rounded
-
-Row = dict[str, Any]
+from floodscout_lab.scoring.scores import Confusion, Row, middle_95, resampled, rounded
 
 DRY_PLACES = "mean of dry places"
 PHOTOS_OVER = f"photos with over {MUCH_FALSE_WATER:.0%} false water"
@@ -102,7 +100,7 @@ def _scores(scored: ScoredSet, *, intervals: bool) -> dict[str, Figures]:
     elif scored.is_place and scored.evaluator.scores_water:
         scores = {name: scores[name] for name in _WATER_SCORES}
     total, figures = np.sum(confusions, 0), {}
-    resamples = resampled(confusions, np.random.default_rng(0)) if intervals else []
+    resamples = resampled(confusions, np.random.default_rng(0)) if intervals else np.empty(0)
     for name, score in scores.items():
         if is_dry and name == WATER_IOU:
             figures[name] = np.nan, *_NO_INTERVAL

@@ -1,6 +1,7 @@
 """Scores from confusion matrices. A pixel called unknown counts as a miss."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,6 +11,8 @@ from floodscout_core.images.frame import Mask
 from floodscout_core.masks.classes import DRY_ROLES, UNKNOWN, ClassTable
 from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER
 
+Row = dict[str, Any]
+"""Of a report, by column, as JSON can hold it."""
 Confusion = NDArray[np.int64]
 """Pixel counts. Rows are the truth: classes, any water, any land. Columns: classes, unknown."""
 
@@ -36,6 +39,7 @@ class Scorer:
         self._called[-1, _UNKNOWN] = 1
 
     def confusion(self, truth: Mask, mask: Mask) -> Confusion:
+        """Both are in the scorer's classes. Pixels whose truth is unknown are left out."""
         counts = np.zeros((256, 256), np.int64)
         for top in range(0, len(truth), 1024):  # calcHist counts in float32, exact up to 2**24
             strips = [truth[top : top + 1024], mask[top : top + 1024]]

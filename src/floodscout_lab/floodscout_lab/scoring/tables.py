@@ -10,7 +10,8 @@ from floodscout_lab.scoring.evaluator import (
     SHARE_UNKNOWN,
     WATER_IOU,
 )
-from floodscout_lab.scoring.scoreboard import PHOTOS_OVER, Row
+from floodscout_lab.scoring.scoreboard import PHOTOS_OVER
+from floodscout_lab.scoring.scores import Row
 
 _HEADINGS = {
     FALSE_WATER: "false water %",

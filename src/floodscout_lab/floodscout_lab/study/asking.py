@@ -10,7 +10,8 @@ from floodscout_core.answering.questions import CannotAnswerError, Question
 from floodscout_core.errors import InputError
 from floodscout_io.recordings.photos import read_photo
 from floodscout_lab.datasets.collection import NADIR, labelled_photos, unlabelled_photos
-from floodscout_lab.study.errors import Counts, Row, question_scores, tally_answers, with_interval
+from floodscout_lab.scoring.scores import Row
+from floodscout_lab.study.errors import Counts, question_scores, tally_answers, with_interval
 from floodscout_lab.task_training.question_file import Asked
 from semantic_extractor.answering.photo import PhotoSegmenter, SegmentedPhoto
 from ttr_segmentation.segmenter import Segmenter

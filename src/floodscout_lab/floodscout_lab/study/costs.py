@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from floodscout_core.images.frame import size_of
-from floodscout_lab.study.errors import Row
+from floodscout_lab.scoring.scores import Row
 from floodscout_lab.task_training.scenes import Scene
 from link_sim.channel import Channel
 from semantic_extractor.learned.task import LearnedTask

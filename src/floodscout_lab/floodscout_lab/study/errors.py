@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +16,12 @@ from floodscout_core.answering.questions import (
     QuestionKind,
 )
 from floodscout_core.masks.grid import enlarge
-from floodscout_lab.scoring.scores import interval, rounded
+from floodscout_lab.scoring.scores import Row, interval, rounded
 from floodscout_lab.study.feeds import Feed, reply
 from floodscout_lab.task_training.damage_examples import Graded
 from floodscout_lab.task_training.question_file import Asked
 from floodscout_lab.task_training.scenes import Scene
 
-Row = dict[str, Any]
 Counts = NDArray[np.int64]
 
 TYPES = tuple(dict.fromkeys(kind.paper_type for kind in FLOODNET_KINDS))
@@ -38,10 +36,8 @@ def question_rows(
         for scene in scenes:
             # At the photo's size, as the segmenter gives it to a filter.
             mask = enlarge(scene.picture("predicted"), scene.size)
-            delivery, asked = (
-                feed.send(replace(scene, predicted=mask)),
-                questions.get(scene.name, []),
-            )
+            delivery = feed.send(replace(scene, predicted=mask))
+            asked = questions.get(scene.name, [])
             sizes.append(delivery.size_bytes)
             for name, reader in feed.readers.items():
                 tallies[name].append(tally_answers(asked, partial(reply, delivery, reader)))

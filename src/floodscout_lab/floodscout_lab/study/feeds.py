@@ -54,6 +54,7 @@ def _bare_network(task: LearnedTask, seen: TaskMask | Image, question: Question)
 
 
 def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Delivery:
+    """As a JPEG of at most `max_side` pixels, at the size that a ground model takes."""
     photo = network_input(scene.picture("photo"), classes, max_side)
     quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
     code = cv2.imencode(".jpg", np.ascontiguousarray(photo[..., ::-1]), quality)[1]
@@ -61,6 +62,7 @@ def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Delivery:
 
 
 def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scene) -> Delivery:
+    """Through the filter, if any, and the link's lossless codec."""
     mask: Mask = scene.picture(source)
     made = task.apply(mask, classes) if task else TaskMask(mask=mask, classes=classes)
     packets = exact_packets(made.mask)

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from floodscout_lab.study.errors import TYPES, Row
+from floodscout_lab.scoring.scores import Row
+from floodscout_lab.study.errors import TYPES
 from floodscout_lab.task_training.question_file import Asked
 from floodscout_lab.task_training.scenes import Scene
 from semantic_extractor.learned.task import LearnedTask

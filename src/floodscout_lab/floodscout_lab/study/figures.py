@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from floodscout.tables import png
 from floodscout_core.images.frame import Image
 from floodscout_core.masks.task_mask import TaskMask
-from floodscout_lab.study.errors import Row
+from floodscout_lab.scoring.scores import Row
 from floodscout_lab.study.feeds import Delivery
 
 

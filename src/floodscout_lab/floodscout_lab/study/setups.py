@@ -70,6 +70,7 @@ def shipped_setup(model: str) -> StudySetup:
 
 
 def trained_setup(runs: Path) -> StudySetup:
+    """From the segmenter and the tasks in the folders of `runs`."""
     files: dict[str, list[Path]] = {weights.FORMAT: [], storage.FORMAT: []}
     for path in sorted(runs.glob("*/*.safetensors")):
         try:

@@ -15,10 +15,9 @@ from floodscout_core.images.frame import size_of
 from floodscout_core.masks.grid import enlarge
 from floodscout_core.storage.files import write_whole
 from floodscout_lab.datasets.collection import NADIR, labelled_photos
-from floodscout_lab.scoring.scores import Scorer, rounded
+from floodscout_lab.scoring.scores import Row, Scorer, rounded
 from floodscout_lab.study import costs, errors, figures
 from floodscout_lab.study.asking import MEAN_ERROR, ask_rows
-from floodscout_lab.study.errors import Row
 from floodscout_lab.study.feeds import Delivery
 from floodscout_lab.study.fidelity import fidelity_rows
 from floodscout_lab.study.plan import StudyPlan
@@ -70,10 +69,7 @@ def _paper_study(
     data: Path, plan: StudyPlan, questions: dict[str, list[Asked]]
 ) -> tuple[dict[str, list[Row]], tuple[bytes, ...]]:
     """The paper's tables, and the two pictures."""
-    setups = [
-        shipped_setup(plan.model),
-        *([trained_setup(Path(plan.runs))] if plan.runs else []),
-    ]
+    setups = [shipped_setup(plan.model), *([trained_setup(Path(plan.runs))] if plan.runs else [])]
     study = _Study(data, plan.split, questions)
     for setup in setups:
         study.add(setup)

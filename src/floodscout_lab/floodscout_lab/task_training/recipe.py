@@ -39,8 +39,7 @@ class FilterRecipe(Settings):
     learning_rate: float = option(4e-3, "The peak learning rate.", bounds=(1e-6, 1.0))
     mixed_precision: bool = option(False, "Compute in bf16: faster for large encoders.")
     start_from: str = option(
-        "",
-        "A task file to carry on from: its ground model, and its predictor if of the same kind.",
+        "", "A task file to carry on from: its ground model, and its predictor if of the same kind."
     )
     seed: int = option(0, "Seeds the weights and every batch.", bounds=(0, 2**31))
 
@@ -69,8 +68,7 @@ class TaskRecipe(FilterRecipe):
         "kinds", "kinds needs none. Or a Hugging Face model, such as FacebookAI/roberta-large."
     )
     augment: bool = option(
-        True,
-        "Beside flips, learn from crops and changed classes (docs/background/papers.md).",
+        True, "Beside flips, learn from crops and changed classes (docs/background/papers.md)."
     )
 
     def __post_init__(self) -> None:

@@ -113,10 +113,10 @@ class Teacher:
         return logits[0].permute(1, 2, 0).float().softmax(-1).cpu().numpy()
 
     def output(self, example: Example, chances: Chances) -> Output:
+        """What training stores of a picture. Call it after `learn`."""
         projected = (_last_layer(_read(example.features)) - self._mean) @ self._axes
-        features = (
-            127 * projected / projected.abs().amax(-1, keepdim=True).clamp(min=1e-6)
-        ).round()
+        largest = projected.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        features = (127 * projected / largest).round()
         label = completed(example.label, chances, self._classes)
         return Output(label, features.to(torch.int8).numpy())
 

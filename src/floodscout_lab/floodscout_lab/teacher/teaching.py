@@ -19,19 +19,8 @@ from floodscout_lab.datasets.labelled import LabelledPhoto, write_splits
 from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER, relabelling
 from floodscout_lab.datasets.points import Point, read_points
 from floodscout_lab.datasets.records import LabelRecord
-from floodscout_lab.teacher.outputs import (
-    WORKING_PIXELS,
-    TeacherOutputs,
-    digest,
-    teachers_view,
-)
-from floodscout_lab.teacher.teacher import (
-    LAND_CHANCE,
-    WATER_CHANCE,
-    Example,
-    Teacher,
-    at_cells,
-)
+from floodscout_lab.teacher.outputs import WORKING_PIXELS, TeacherOutputs, digest, teachers_view
+from floodscout_lab.teacher.teacher import LAND_CHANCE, WATER_CHANCE, Example, Teacher, at_cells
 from floodscout_lab.training.mix import MixPart, labelled_parts, taught_share
 from floodscout_lab.training.recipe import Recipe
 from floodscout_lab.training.spool import Spool
@@ -95,7 +84,7 @@ def teach(
     others = [example(read_photo(photo)) for folder in earlier for photo in list_photos(folder)]
     unlabelled = {photo: example(read_photo(photo)) for photo in tqdm(masks, "unlabelled")}
     hinted = [each for each in unlabelled.values() if (each.hints != UNKNOWN).any()]
-    shares = [part.share for part in parts] + [taught_share(data) / 2 * bool(hinted)]
+    shares = [part.share for part in parts] + [taught_share(data) / 2 if hinted else 0.0]
     steps = teacher.learn([*groups, hinted], shares)
 
     outputs.begin()

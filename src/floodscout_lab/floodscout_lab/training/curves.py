@@ -23,16 +23,14 @@ class Curves:
         self.points: list[tuple[int, float, float]] = []
         for line, row in read_table(self._path, _COLUMNS) if step and self._path.exists() else []:
             try:
-                point = (
-                    int(row["step"]),
-                    float(row["loss"] or "nan"),
-                    float(row["valscore"] or "nan"),
-                )
+                loss, score = (float(row[name] or "nan") for name in ("loss", "valscore"))
+                point = int(row["step"]), loss, score
             except ValueError as error:
                 raise InputError(
                     f"{self._path}, line {line} was changed: delete the file"
                 ) from error
-            self.points += [point] * (point[0] <= step)
+            if point[0] <= step:
+                self.points.append(point)
 
     @property
     def scores(self) -> list[float]:

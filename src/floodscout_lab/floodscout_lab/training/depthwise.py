@@ -15,6 +15,7 @@ from floodscout_core.runtime import compiling
 
 
 def quicken_depthwise(network: nn.Module) -> None:
+    """Give its depthwise layers, in place, a backward pass that is faster on a processor."""
     for module in network.modules():
         if (
             type(module) is nn.Conv2d

@@ -82,7 +82,9 @@ def labelled_parts(root: Path, name: str = "mixed") -> list[MixPart]:
 
 def taught_share(root: Path, name: str = "mixed") -> float:
     """For all the model-labelled photos together."""
-    return _TAUGHT_SHARE * (name == "mixed") if is_collection(root) else _OWN_TAUGHT_SHARE
+    if not is_collection(root):
+        return _OWN_TAUGHT_SHARE
+    return _TAUGHT_SHARE if name == "mixed" else 0.0
 
 
 def training_parts(root: Path, name: str = "mixed") -> list[MixPart]:

@@ -29,6 +29,7 @@ class ProcessGroup:
         return DistributedDataParallel(network, find_unused_parameters=True)
 
     def agrees_on(self, number: int) -> bool:
+        """Whether every process gave this number. All of them must call it."""
         ends = torch.tensor([number, -number], device=self.device)
         if self.size > 1:
             distributed.all_reduce(ends, distributed.ReduceOp.MAX)

@@ -59,6 +59,7 @@ class ResumableTraining(abc.ABC):
         return self.step >= self._total_steps
 
     def run(self) -> None:
+        """Take the steps that are left, saving each minute and at the end."""
         saved_at = time.monotonic()
         quiet = not self.is_leader
         with tqdm(desc="train", total=self._total_steps, initial=self.step, disable=quiet) as bar:
@@ -71,6 +72,7 @@ class ResumableTraining(abc.ABC):
         self.save()
 
     def advance(self) -> float:
+        """Take one step, and return its loss."""
         started_s = time.process_time()
         loss = self.learn()
         self.step += 1
@@ -78,6 +80,7 @@ class ResumableTraining(abc.ABC):
         return loss
 
     def descend(self, loss: Tensor) -> float:
+        """One clipped optimizer step. Raises InputError if the loss is not finite."""
         if not loss.isfinite():
             raise InputError(f"training diverged at step {self.step}: lower the learning rate")
         self.optimizer.zero_grad()
@@ -88,6 +91,7 @@ class ResumableTraining(abc.ABC):
         return loss.item()
 
     def save(self) -> None:
+        """Write the checkpoint and the weights, in the first process alone."""
         if not self.is_leader:
             return
         parts = {name: module.state_dict() for name, module in self.modules.items()}

@@ -30,6 +30,7 @@ SHIPPED_MODELS = {"vqa": "vqa-learned", "damage": "damage"}
 
 
 def load_ground_task(name_or_file: str) -> "LearnedTask":
+    """A learned task, by name or file. Raises InputError for a class filter."""
     task = load_task(name_or_file)
     if isinstance(task, ClassFilter):
         raise InputError(f"the task {task.name} has no ground model: give a learned task")

@@ -21,6 +21,7 @@ FORMAT, FORMAT_VERSION = "floodscout-task-weights", 1
 
 
 def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
+    """Write the filter and its ground model as one safetensors file, whole or not at all."""
     parts = nn.ModuleDict(
         {"ground": ground} | ({"predictor": task.predictor} if task.predictor else {})
     )
@@ -41,6 +42,7 @@ def save_task(task: LearnedTask, ground: nn.Module, path: Path) -> None:
 
 
 def load_learned_task(path: Path) -> LearnedTask:
+    """Raises InputError for a file that `save_task` did not write."""
     metadata = read_metadata(path, FORMAT, FORMAT_VERSION, remedy=REMEDY)
     try:
         classes = ClassTable.from_list(json.loads(metadata["classes"]))

@@ -70,6 +70,7 @@ class LearnedTask(Filter):
 
     @property
     def job(self) -> str | None:
+        """`vqa` or `damage`, or None for a ground model of the user's own."""
         return self.ground_spec["job"] if self.ground_spec else None
 
     @property
@@ -160,6 +161,7 @@ def _fullest_block(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def read_tensors(path: Path, prefix: str) -> dict[str, Tensor]:
+    """Those whose names begin with `prefix`, without it."""
     with safetensors.safe_open(path, "pt") as file:
         names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
         return {name.removeprefix(prefix): file.get_tensor(name) for name in names}

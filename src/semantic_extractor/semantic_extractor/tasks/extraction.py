@@ -26,8 +26,10 @@ class Extraction:
 
     @cached_property
     def bytes_before(self) -> int:
+        """On the link, for the mask as it came."""
         return link_bytes(self.source)
 
     @cached_property
     def bytes_after(self) -> int:
+        """On the link, for the filtered mask."""
         return link_bytes(self.result.mask)

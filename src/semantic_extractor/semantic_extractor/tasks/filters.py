@@ -18,6 +18,7 @@ from floodscout_core.masks.task_mask import Task, TaskMask
 
 
 def class_ids(task: str, classes: ClassTable, names: Sequence[str]) -> list[int]:
+    """Raises InputError, naming the `task`, if the table lacks one of the names."""
     ids = []
     for name in names:
         if (index := find_class(classes, name)) is None:

@@ -22,6 +22,7 @@ Y, X, ROW, SPACING, TILE, CELL_FIELDS = range(6)
 
 
 def grid_shape(size: tuple[int, int], tile_px: int) -> tuple[int, int]:
+    """Rows and columns of the tiles that cover a width and a height in pixels."""
     return -(-size[1] // tile_px), -(-size[0] // tile_px)
 
 
@@ -37,6 +38,7 @@ class FeatureLevel:
         self.rewind()
 
     def rewind(self) -> None:
+        """Undo all scrolling, so that each cell is at its own address."""
         self.addresses[:] = np.arange(self.addresses.size, dtype=np.int32).reshape(self.shape)
         self.scrolled = 0, 0
 
@@ -102,12 +104,11 @@ class AddressBook:
                 level.rewind()
             self._moved_px, self._has_scrolled = (0.0, 0.0), False
 
-    def list_cells(self, stride: int) -> NDArray[np.int32]:
+    def list_cells(self, stride: int) -> None:
         """`begin` does so for the strides at which the program computes."""
         level, side = self.levels[stride], self.tile_px // stride
         where = level.padded, level.margin, level.scrolled
         level.count = _list(self._spacings, side, *where, level.cells)
-        return level.cells[: level.count]
 
     def scroll(self, down_px: float, right_px: float) -> Grid:
         """Move the features with the ground, each stride to its nearest cell.

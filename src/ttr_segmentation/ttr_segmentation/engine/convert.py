@@ -37,10 +37,8 @@ _ACTIVATIONS: dict[object, Activation] = {
     for key in (function, *others)
 }
 _IDENTITIES = (nn.Identity, nn.Dropout, nn.Dropout2d, "contiguous")
-_SUMS, _PRODUCTS = (
-    (operator.add, operator.iadd, torch.add),
-    (operator.mul, operator.imul, torch.mul),
-)
+_SUMS = (operator.add, operator.iadd, torch.add)
+_PRODUCTS = (operator.mul, operator.imul, torch.mul)
 
 
 class UnsupportedLayerError(InputError):

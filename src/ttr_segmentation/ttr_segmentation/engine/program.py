@@ -41,6 +41,7 @@ class Window(NamedTuple):
 
     @property
     def offsets(self) -> list[int]:
+        """Of its taps along one axis, in the source's cells."""
         return [tap * self.dilation - self.padding for tap in range(self.side)]
 
 
@@ -93,6 +94,7 @@ class Program:
 
     @property
     def products_per_px(self) -> float:
+        """Multiplications in a dense pass, for each pixel of the picture."""
         return sum(s.weight.numel() / s.output.stride**2 for s in self.steps if s.output.stride)
 
     def spent(self) -> list[set[Value]]:

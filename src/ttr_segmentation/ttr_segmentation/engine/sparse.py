@@ -84,6 +84,7 @@ class DenseEngine:
         self._engine: SparseEngine | None = None
 
     def logits(self, image: Image) -> NDArray[np.float32]:
+        """From RGB at a working size to (h, w, channels) at the output's stride."""
         if not self._engine or self._engine.size != size_of(image):
             self._engine = SparseEngine(
                 self._program, size=size_of(image), tile_px=128, caches=False

@@ -48,6 +48,7 @@ class TensorExecutor:
 
     @torch.inference_mode()
     def run(self, image: Image) -> None:
+        """Compute the address book's active tiles, on the program's device."""
         program, is_whole = self._program, self._book.is_whole
         pixels = self._upload(image).flatten(0, 1) if is_whole else self._begin_tiles(image)
         values: dict[Value, Tensor] = {}
@@ -75,6 +76,7 @@ class TensorExecutor:
 
     @torch.inference_mode()
     def read(self, rows: NDArray[np.int32]) -> NDArray[np.float32]:
+        """The output at these addresses, with the channels on a new last axis."""
         return self._tables[self._program.output][self._upload(rows)].float().cpu().numpy()
 
     def _upload(self, array: NDArray[Any]) -> Tensor:

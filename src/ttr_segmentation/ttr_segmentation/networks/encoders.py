@@ -24,6 +24,7 @@ def create_encoder(name: str, *, pretrained: bool, **options: Any) -> nn.Module:
 
 
 def fill_from_hub(encoder: nn.Module, name: str) -> None:
+    """Load the weights of a repository on huggingface.co, downloading them if need be."""
     try:
         path = hf_hub_download(name, "model.safetensors")
     except (OSError, RuntimeError) as error:

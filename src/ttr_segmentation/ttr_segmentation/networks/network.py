@@ -59,6 +59,7 @@ class Network(nn.Module):
         return self.decode(self.encoder(image))
 
     def decode(self, features: list[Tensor]) -> Tensor:
+        """From the encoder's maps to logits (N, classes, H/4, W/4)."""
         merged = self.top(features[self.levels[0]])
         for merge, level in zip(self.merges, self.levels[1:], strict=True):
             merged = merge(merged, features[level])

@@ -53,7 +53,7 @@ class AutoReuse:
             mask, is_new = canvas.mask()
             tiling = self._schedule.choose(
                 canvas.status(thumbnail),
-                is_new | self._scroll(is_new),
+                self._scroll(is_new),
                 frame,
                 settings,
                 speed_px=math.hypot(*step_px),
@@ -69,11 +69,11 @@ class AutoReuse:
         return mask, tiling
 
     def _scroll(self, is_new: Grid) -> Grid:
-        """That spoils the tiles at one edge, so it waits a little for them to be new anyway."""
+        """Adds the tiles that it spoils at one edge. It waits a little for those to be new."""
         steps = [0.0, 0.0]
         for axis, px in enumerate(self._unscrolled_px.tolist()):
             if abs(px) > _SCROLL_PX:
                 edge = (is_new.T if axis else is_new)[0 if px > 0 else -1]
                 if abs(px) > 2 * _SCROLL_PX or 2 * np.count_nonzero(edge) > len(edge):
                     steps[axis], self._unscrolled_px[axis] = px, 0
-        return self._pass.engine.scroll(*steps) if any(steps) else is_new
+        return is_new | self._pass.engine.scroll(*steps) if any(steps) else is_new

@@ -17,7 +17,15 @@ from floodscout_core.masks.classes import UNKNOWN
 from floodscout_core.runtime import compiling
 from ttr_segmentation.decode import Scores
 from ttr_segmentation.engine.addresses import Grid
-from ttr_segmentation.reuse.gate import BLOCK_PX, CELL_PX, SUMS, add_pair, carried, cosines, sample
+from ttr_segmentation.reuse.gate import (
+    BLOCK_PX,
+    CELL_PX,
+    SUMS,
+    add_pair,
+    cosines,
+    project_point,
+    sample,
+)
 
 RIM_PX = 3
 """New ground this near the picture's edge, under one cell of logits, takes the class beside it."""
@@ -73,6 +81,7 @@ class Canvas:
         return mask, _fill_rim(mask, self._tile_px)
 
     def status(self, thumbnail: Image) -> TileStatus:
+        """For each tile of the current picture, how its stored result compares with it."""
         to_picture = inverse(self._from_picture)
         return TileStatus(*_status(self._notes, to_picture, thumbnail, self._now, self._tile_px))
 
@@ -103,7 +112,7 @@ def _displacement(from_picture: Homography, width: int, height: int) -> tuple[fl
     shifts = np.empty((2, 4))
     for corner in range(4):
         x, y = corner % 2 * width, corner // 2 * height
-        u, v = carried(from_picture, x, y)
+        u, v = project_point(from_picture, x, y)
         shifts[0, corner], shifts[1, corner] = u - x, v - y
     right, down = shifts[0].mean(), shifts[1].mean()
     return right, down, max(np.abs(shifts[0] - right).max(), np.abs(shifts[1] - down).max())
@@ -112,7 +121,7 @@ def _displacement(from_picture: Homography, width: int, height: int) -> tuple[fl
 @njit(forceinline=True)
 def _square(ids: Mask, from_picture: Homography, top: int, left: int) -> int:
     """Where a square of 8 pixels starts. The canvas bends too little to do more than move it."""
-    x, y = carried(from_picture, left + 3.5, top + 3.5)
+    x, y = project_point(from_picture, left + 3.5, top + 3.5)
     u, v = min(max(0, int(x - 3)), ids.shape[1] - 9), min(max(0, int(y - 3)), len(ids) - 9)
     return v * ids.shape[1] + u
 
@@ -160,12 +169,10 @@ def _fill_rim(mask: Mask, side: int) -> Grid:
 @compiling.kernel
 def _paste_ids(ids: Mask, from_picture: Homography, tiles: Grid, side: int, mask: Mask) -> None:
     """Each square brings a ninth row and column, which close any crack before the next square."""
-    source, target, pitch, (height, width) = (
-        mask.reshape(-1),
-        ids.reshape(-1),
-        ids.shape[1],
-        mask.shape,
-    )
+    source = mask.reshape(-1)
+    target = ids.reshape(-1)
+    pitch = ids.shape[1]
+    height, width = mask.shape
     for top in range(0, height, 8):
         active = tiles[top // side]
         for column in np.flatnonzero(active):
@@ -180,7 +187,7 @@ def _paste_ids(ids: Mask, from_picture: Homography, tiles: Grid, side: int, mask
 @njit(forceinline=True)
 def _locate(to_picture: Homography, u: int, v: int, thumbnail: Image) -> tuple[float, float, float]:
     """A note's place in the thumbnail, and how far that is inside its edge."""
-    x, y = carried(to_picture, (u + 0.5) * _NOTE_PX - 0.5, (v + 0.5) * _NOTE_PX - 0.5)
+    x, y = project_point(to_picture, (u + 0.5) * _NOTE_PX - 0.5, (v + 0.5) * _NOTE_PX - 0.5)
     x, y = (x + 0.5) / CELL_PX, (y + 0.5) / CELL_PX
     return x - 0.5, y - 0.5, min(x, y, thumbnail.shape[1] - x, thumbnail.shape[0] - y)
 

@@ -32,4 +32,5 @@ class EventWatch:
         return cv2.dilate(events.view(np.uint8), self._reach).view(bool) if events.any() else None
 
     def computed(self, tiles: Grid) -> None:
+        """Note that these tiles were recomputed, and so are like their results again."""
         self._unlike[tiles] = 0

@@ -55,19 +55,18 @@ def centred_similarity(current: Image, reference: Image, motion: Homography) -> 
     sums = np.zeros((height // side, width // side, SUMS), np.float32)
     for y in range(1, height, 3):
         for x in range(1, width, 3):
-            u, v = carried(motion, x, y)
+            u, v = project_point(motion, x, y)
             if 0 <= u <= width - 1 and 0 <= v <= height - 1:
                 add_pair(sums, y // side, x // side, sample(current, x, y), sample(reference, u, v))
     return cosines(sums)
 
 
 @njit(inline="always", error_model="numpy")
-def carried(homography: Homography, x: float, y: float) -> tuple[float, float]:
+def project_point(homography: Homography, x: float, y: float) -> tuple[float, float]:
     h = homography
     scale = 1 / (h[2, 0] * x + h[2, 1] * y + h[2, 2])
-    return (h[0, 0] * x + h[0, 1] * y + h[0, 2]) * scale, (
-        h[1, 0] * x + h[1, 1] * y + h[1, 2]
-    ) * scale
+    u, v = h[0, 0] * x + h[0, 1] * y + h[0, 2], h[1, 0] * x + h[1, 1] * y + h[1, 2]
+    return u * scale, v * scale
 
 
 @njit(forceinline=True)
@@ -79,10 +78,8 @@ def sample(thumbnail: Image, x: float, y: float) -> Any:
     along, down = np.float32(x - left), np.float32(y - top)
 
     def level(channel: int) -> Any:
-        a, b = (
-            np.float32(thumbnail[top, left, channel]),
-            np.float32(thumbnail[top, left + one, channel]),
-        )
+        a = np.float32(thumbnail[top, left, channel])
+        b = np.float32(thumbnail[top, left + one, channel])
         c = np.float32(thumbnail[top + one, left, channel])
         d = np.float32(thumbnail[top + one, left + one, channel])
         above, below = a + along * (b - a), c + along * (d - c)
@@ -105,6 +102,7 @@ def add_pair(sums: NDArray[np.float32], row: Any, column: Any, now: Any, then: A
 
 @compiling.kernel
 def cosines(sums: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Each block's similarity, from the sums of `add_pair`. It is 1 for a block with none."""
     found = np.ones(sums.shape[:2], np.float32)
     for row, column in np.ndindex(found.shape):
         count, cross, square = np.float64(sums[row, column, 0]), 0.0, 0.0

@@ -65,6 +65,7 @@ class Schedule:
         """Of the last pass's pixels, those that crossed the waterline."""
 
     def restart(self, settings: SegmenterSettings) -> Tiling:
+        """Forget all ages, and return a pass over every tile."""
         self._ages[:] = self._ages_s[:] = self._waits[:] = 0
         self._rested_frames, self._stretch = 0, 1.0
         self._events.reset()

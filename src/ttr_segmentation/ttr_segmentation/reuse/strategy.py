@@ -51,7 +51,8 @@ class WorkingFrame:
 class Strategy(Protocol):
     """Segments frames of one size."""
 
-    def segment(self, frame: WorkingFrame, settings: SegmenterSettings) -> tuple[Mask, Tiling]: ...
+    def segment(self, frame: WorkingFrame, settings: SegmenterSettings) -> tuple[Mask, Tiling]:
+        """Class ids at the working size, which the next call may overwrite, and the work done."""
 
     def reset(self) -> None:
         """Reuse nothing from the frames so far."""

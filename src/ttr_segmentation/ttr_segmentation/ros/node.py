@@ -7,11 +7,7 @@ from floodscout_msgs.msg import Sparsity
 
 from floodscout_core.messages import topics
 from floodscout_core.ros.camera import CameraSubscription
-from floodscout_core.ros.messages import (
-    class_table_message,
-    image_from_message,
-    image_message,
-)
+from floodscout_core.ros.messages import class_table_message, image_from_message, image_message
 from floodscout_core.ros.node import FloodscoutNode
 from floodscout_core.runtime.health import Health
 from floodscout_core.runtime.latest import LatestWorker

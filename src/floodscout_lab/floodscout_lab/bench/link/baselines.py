@@ -10,6 +10,7 @@ from floodscout_core.images.frame import Mask
 
 
 def baseline_codecs() -> dict[str, Callable[[Mask], bytes]]:
+    """Lossless encoders by name. Raises InputError if crackle is not installed."""
     try:
         import crackle
     except ImportError as error:

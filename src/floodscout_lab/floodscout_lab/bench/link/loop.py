@@ -22,10 +22,8 @@ class Loop:
     ) -> None:
         self.sender = Sender(settings, overhead_bytes=overhead_bytes)
         self.receiver = Receiver()
-        self.down, self.up = (
-            SimulatedChannel[bytes](link),
-            SimulatedChannel[bytes](link, direction="up"),
-        )
+        self.down = SimulatedChannel[bytes](link)
+        self.up = SimulatedChannel[bytes](link, direction="up")
         self.sent: list[tuple[float, int]] = []
         """The time and size of each packet that the drone sent."""
         self.returned_bytes = 0

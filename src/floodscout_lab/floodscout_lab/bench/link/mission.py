@@ -90,6 +90,7 @@ class _Ground:
 
 
 def fly(masks: list[Mask], simulation: MissionSimulation) -> dict[str, Any]:
+    """Fly over the masks, laid side by side, on a simulated clock. Returns a report's row."""
     count = -(-_view(simulation.duration_s)[1].stop // WIDTH)
     ground = _Ground(np.hstack([masks[index % len(masks)] for index in range(count)]))
     start_s, end_s = simulation.outage_s

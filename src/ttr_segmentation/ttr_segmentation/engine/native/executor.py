@@ -53,6 +53,7 @@ class NativeExecutor:
         return sum(array.nbytes for array in self._held)
 
     def run(self, image: Image) -> None:
+        """Compute the address book's active tiles, on up to torch's number of threads."""
         if self._book.is_whole:  # so that no rounding outlives a reset
             for sums in self._sums:
                 sums.fill(0)
@@ -80,6 +81,7 @@ class NativeExecutor:
         raise TypeError("a segmenter that has run cannot be copied: make one from its settings")
 
     def read(self, rows: NDArray[np.int32]) -> NDArray[np.float32]:
+        """The output at these addresses, with the channels on a new last axis."""
         output = self._program.output
         values, table = np.empty((*rows.shape, output.channels), np.float32), self._tables[output]
         words = values.view(np.uint32).reshape(-1, output.channels)

@@ -115,20 +115,16 @@ def _convolve(block: Any, rows: Any, weights: int, words: int, vectors: Any, lik
 
 @_apart
 def _slide(op: Any, panel: Any, at: int, stop: int, vectors: Any, like: Any) -> None:
-    cells, taps, skipped = (
-        pointer(op.cells, _INT),
-        pointer(op.taps, _INT),
-        panel.first * blocks.size(like),
-    )
+    cells = pointer(op.cells, _INT)
+    taps = pointer(op.taps, _INT)
+    skipped = panel.first * blocks.size(like)
     source = _operand(op.source, panel.start, cells)
     other, output = _operand(op.other, skipped, cells), _operand(op.output, skipped, cells)
     window, (address, pitch, layout, _) = (cells, op.map, op.map_pitch, op.stride, op.shift), source
     kind, tap_count, activation = op.kind, op.tap_count, op.activation
-    weights, words, advance = (
-        panel.weights,
-        (panel.stop - panel.start) // 4,
-        4 * LANES * len(vectors),
-    )
+    weights = panel.weights
+    words = (panel.stop - panel.start) // 4
+    advance = 4 * LANES * len(vectors)
     while at < stop:
         last, spacing = min(at + CELLS, stop) - 1, cells[at * CELL_FIELDS + SPACING]
         while cells[last * CELL_FIELDS + SPACING] != spacing:

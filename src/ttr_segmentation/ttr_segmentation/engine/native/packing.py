@@ -17,6 +17,7 @@ _TINY = 1e-20
 
 
 def padded(channels: int) -> int:
+    """Rounded up to whole vectors."""
     return -(-channels // LANES) * LANES
 
 
