@@ -21,7 +21,7 @@ _JPEG_QUALITY = 75
 
 
 @dataclass(frozen=True)
-class Delivery:
+class FeedOutput:
     seen: TaskMask | Image
     size_bytes: int
 
@@ -35,11 +35,11 @@ class Feed:
     """An input, and who reads it."""
 
     name: str
-    send: Callable[[Scene], Delivery]
+    send: Callable[[Scene], FeedOutput]
     readers: dict[str, Reader]
 
 
-def reply(delivery: Delivery, reader: Reader, question: Question) -> str | None:
+def reply(delivery: FeedOutput, reader: Reader, question: Question) -> str | None:
     """None for a refusal."""
     try:
         return reader(delivery.seen, question)
@@ -53,20 +53,20 @@ def _bare_network(task: LearnedTask, seen: TaskMask | Image, question: Question)
     return question.reply(task.answer(picture, question, is_filtered=True))
 
 
-def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> Delivery:
+def send_photo(classes: ClassTable, max_side: int, scene: Scene) -> FeedOutput:
     """As a JPEG of at most `max_side` pixels, at the size that a ground model takes."""
     photo = network_input(scene.picture("photo"), classes, max_side)
     quality = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
     code = cv2.imencode(".jpg", np.ascontiguousarray(photo[..., ::-1]), quality)[1]
-    return Delivery(cv2.imdecode(code, cv2.IMREAD_COLOR)[..., ::-1], len(code))
+    return FeedOutput(cv2.imdecode(code, cv2.IMREAD_COLOR)[..., ::-1], len(code))
 
 
-def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scene) -> Delivery:
+def send_mask(source: str, classes: ClassTable, task: Filter | None, scene: Scene) -> FeedOutput:
     """Through the filter, if any, and the link's lossless codec."""
     mask: Mask = scene.picture(source)
     made = task.apply(mask, classes) if task else TaskMask(mask=mask, classes=classes)
     packets = exact_packets(made.mask)
-    return Delivery(replace(made, mask=decoded(packets)), sum(map(len, packets)))
+    return FeedOutput(replace(made, mask=decoded(packets)), sum(map(len, packets)))
 
 
 def plain_feeds(

@@ -7,10 +7,10 @@ from floodscout.tables import png
 from floodscout_core.images.frame import Image
 from floodscout_core.masks.task_mask import TaskMask
 from floodscout_lab.scoring.scores import Row
-from floodscout_lab.study.feeds import Delivery
+from floodscout_lab.study.feeds import FeedOutput
 
 
-def example_sheet(columns: dict[str, list[Delivery]]) -> bytes:
+def example_sheet(columns: dict[str, list[FeedOutput]]) -> bytes:
     """Unknown is white."""
     rows = len(next(iter(columns.values())))
     figure = Figure(figsize=(2.2 * len(columns), 1.9 * rows + 0.4), layout="constrained")

@@ -18,7 +18,7 @@ from floodscout_lab.datasets.collection import NADIR, labelled_photos
 from floodscout_lab.scoring.scores import Row, Scorer, rounded
 from floodscout_lab.study import costs, errors, figures
 from floodscout_lab.study.asking import MEAN_ERROR, ask_rows
-from floodscout_lab.study.feeds import Delivery
+from floodscout_lab.study.feeds import FeedOutput
 from floodscout_lab.study.fidelity import fidelity_rows
 from floodscout_lab.study.plan import StudyPlan
 from floodscout_lab.study.setups import StudySetup, shipped_setup, study_segmenter, trained_setup
@@ -82,7 +82,7 @@ def _paper_study(
 class _Study:
     def __init__(self, data: Path, split: str, questions: dict[str, list[Asked]]) -> None:
         self.tables: dict[str, list[Row]] = defaultdict(list)
-        self.examples: dict[str, list[Delivery]] = {}
+        self.examples: dict[str, list[FeedOutput]] = {}
         self._data, self._split, self._questions = data, split, questions
         names = {
             part: [photo.image_path.stem for photo in labelled_photos(data, NADIR, part)]
