@@ -15,6 +15,7 @@ from floodscout.cli import main
 from floodscout_core.masks.classes import FLOODNET
 from floodscout_core.masks.posed_mask import PosedMask
 from floodscout_ground.mission.cells import DRY, UNSEEN, WATER
+from floodscout_ground.station.recovery import open_store
 from floodscout_link.files.recording import Recorder
 from floodscout_link.files.sources import PacketFile, kind_of
 from floodscout_link.files.unpack import unpack
@@ -87,6 +88,18 @@ def test_a_store_is_mapped_at_full_detail_though_nothing_was_heard(tmp_path, is_
     assert (made["status"], made["first_seen"]) == ("complete", "2026-07-01T12:00:00Z")
     assert kinds_at(tmp_path / "map", (0, 0), (51.5, 40), (-60, 0)) == [WATER, WATER, DRY]
     assert (tmp_path / "drone-1").read_bytes() == before
+
+
+def test_a_store_is_merged_with_a_mission_that_heard_nothing(tmp_path):
+    fly(store := tmp_path / "store")
+    (mission := tmp_path / "mission").mkdir()
+    write_recording(mission / "link.fslink", [])
+    open_store(mission).close()
+    assert make_map([mission, store], tmp_path / "map", LEVEL)["status"] == "complete"
+    assert kinds_at(tmp_path / "map", (0, 0)) == [WATER]
+    write_recording(tmp_path / "map/link.fslink", [])
+    with pytest.raises(InputError, match="export it alone"):
+        make_map([tmp_path / "map", store], tmp_path / "again", LEVEL)
 
 
 def test_a_store_larger_than_the_receivers_memory_loses_no_picture(tmp_path, monkeypatch):

@@ -106,9 +106,11 @@ def _filler(paths: list[Path], settings: MapSettings) -> Filler:
         if file or has_map:
             _refuse_unused(settings, (), path)
         if has_map and not file:
-            if len(paths) > 1:
+            if len(paths) == 1:
+                return _of_map(path, settings)
+            if _pictures_on_map(path) or not (path / RECORDING_NAME).is_file():
                 raise InputError(f"{path} is a whole map: export it alone")
-            return _of_map(path, settings)
+            files[path] = path / RECORDING_NAME  # a mission whose radio brought nothing
     if not (found := [file for file in files.values() if file]):
         return _of_flights(paths, settings)
     if len(found) < len(files):
