@@ -18,7 +18,7 @@ from floodscout_lab.teacher.teacher import completed
 from floodscout_lab.training.crops import Crop, Source
 from floodscout_lab.training.loss import feature_loss, segmentation_loss
 from floodscout_lab.training.mix import deal, training_parts
-from floodscout_lab.training.scenery import paste_between
+from floodscout_lab.training.scenery import add_ridges, paste_between
 from floodscout_lab.training.spool import Spool
 from floodscout_lab.training.student import Student
 from scenes import GRASS, WATER, ground, is_blue, with_ponds, write_photo
@@ -145,6 +145,21 @@ def test_pasted_water_and_ground_bring_their_labels():
     assert 5 < sum(changed) < 25
     for each in crops:
         assert (is_blue(each.image) == np.isin(each.label, [WATER, ANY_WATER])).mean() > 0.99
+
+
+def test_ridges_cross_only_open_water_and_are_darker_than_it():
+    def crop(colour, label):
+        features = np.ones((8, 8, FEATURE_COUNT), np.float32)
+        image = np.full((128, 128, 3), colour, np.float32)
+        return Crop(image, np.full((128, 128), label, np.uint8), features)
+
+    road, *lakes = crop(150, ROAD), *(crop(150, WATER) for _ in range(24))
+    add_ridges(np.random.default_rng(0), [road, *lakes, crop((170, 250, 120), GRASS)], FLOODNET)
+    ridged = [each for each in lakes if (each.image != 150).any()]
+    assert (road.image == 150).all() and 2 <= len(ridged) <= 12
+    for each in ridged:
+        assert each.image.mean(2).max() < 150.01 and (each.label == ANY_WATER).mean() > 0.6
+        assert not each.features.any()
 
 
 def test_water_taken_for_dry_ground_and_a_filled_gap_between_roofs_cost_more():

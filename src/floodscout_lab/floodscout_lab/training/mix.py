@@ -35,8 +35,11 @@ _CORRECTIONS = {
     NADIR: {0: UNKNOWN},  # its background is what was not labelled, whole lakes included
     RIVERS: {ANY_WATER: FLOODNET.names.index("water")},  # and no flooded road
 }
-_MISLABELLED = {NADIR: {"7749", "7751", "7752", "7754", "7764", "7774", "8475"}}
-"""Training photos in which lawn or woods are labelled as water."""
+_MISLABELLED = {
+    NADIR: {"7749", "7751", "7752", "7754", "7764", "7774", "8475"},
+    OBLIQUE: {"20", "22", "1085"},
+}
+"""Training photos in which lawn or woods are labelled as water, or flooded fields as land."""
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 

@@ -19,7 +19,7 @@ from floodscout_lab.training.cameras import vary_camera
 from floodscout_lab.training.crops import Canvas, Crop, Source
 from floodscout_lab.training.mix import MixPart, deal
 from floodscout_lab.training.recipe import Recipe
-from floodscout_lab.training.scenery import paste_between, vary_ground
+from floodscout_lab.training.scenery import add_ridges, paste_between, vary_ground
 from floodscout_lab.training.spool import Spool
 
 Segment = Callable[[Image], Mask]
@@ -116,6 +116,7 @@ class Sampler:
         """`size` crops of `side` pixels. `first` counts the crops before them."""
         dealt = deal([pool.share for pool in self._pools], first, size)
         crops = [self._pools[each].crop(rng, side, favour_water=favour_water) for each in dealt]
+        add_ridges(rng, crops, self._classes)
         paste_between(rng, crops, self._classes)
         return Batch(
             np.stack([vary_camera(rng, crop.image) for crop in crops]),

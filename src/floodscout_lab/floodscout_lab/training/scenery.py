@@ -1,7 +1,8 @@
 """Changes to what a crop shows, so that context, colour or smoothness alone never means water."""
 
 import colorsys
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ Region = NDArray[np.bool_]
 
 _TINTED_WATER_SHARE, _TINTED_LAND_SHARE, _SHADED_SHARE = 0.25, 0.25, 0.2
 _PASTED_SHARE, _PASTED_AREA = 0.36, (0.06, 0.75)
+_RIDGED_SHARE, _LEAST_LABELLED_RIDGE_PX = 0.25, 3
 
 
 def vary_ground(rng: Generator, crop: Crop, classes: ClassTable) -> None:
@@ -50,6 +52,46 @@ def paste_between(rng: Generator, crops: Sequence[Crop], classes: ClassTable) ->
             if _PASTED_AREA[0] < region.mean() < _PASTED_AREA[1]:
                 _paste(crop, donor, region, as_water=kind == 0)
                 break
+
+
+def add_ridges(rng: Generator, crops: Sequence[Crop], classes: ClassTable) -> None:
+    """Divide some of the open water by strips of another crop's fields, as flooded fields are.
+
+    Hardly any labelled photo shows such fields, and a network takes them for dry ones.
+    """
+    fields = [c for c in crops if _is_green_field(c, classes)]
+    for crop in crops if fields else ():
+        water = _water(crop, classes)
+        if water.mean() < 0.5 or rng.random() > _RIDGED_SHARE:
+            continue
+        spacing = np.exp(rng.uniform(np.log(8), np.log(50)))
+        width = rng.uniform(1, 1 + spacing / 7)
+        cover = np.maximum(*_lattice(rng, len(water), spacing, width)) * water
+        donor = fields[rng.integers(len(fields))]
+        # They are green and darker than the water, or they would teach that road markings are wet.
+        level = rng.uniform(0.45, 0.85) * crop.image[water].mean()
+        ground = donor.image * np.float32(level / (donor.image.mean() + 1))
+        crop.image[:] = cv2.blendLinear(ground, crop.image, cover, 1 - cover)
+        crop.label[water], crop.features[:] = ANY_WATER, 0
+        np.copyto(crop.label, donor.label, where=(cover > 0.5) & (width > _LEAST_LABELLED_RIDGE_PX))
+
+
+def _is_green_field(crop: Crop, classes: ClassTable) -> bool:
+    red, green, blue, _ = cv2.mean(crop.image)
+    is_open = classes.has_role(crop.label, Role.OPEN_DRY_GROUND).mean() > 0.6
+    return bool(is_open and green > max(1.03 * red, 1.1 * blue))
+
+
+def _lattice(rng: Generator, side: int, spacing_px: float, width_px: float) -> Iterator[Canvas]:
+    """The coverage of two sets of uneven lines that cross, the second more widely spaced."""
+    y, x = np.indices((side, side), np.float32)
+    angle = rng.uniform(0, np.pi)
+    for turn, apart in ((0, spacing_px), (rng.uniform(0.6, 1.6), spacing_px * rng.uniform(1.5, 7))):
+        across = x * math.cos(angle + turn) + y * math.sin(angle + turn)
+        across += float(apart) * 0.2 * np.sin(across * float(rng.uniform(0.5, 2) / apart))
+        across += 1.5 * _smooth_noise(rng, side, 6)
+        edge = width_px / 2 + 0.5 + 0.4 * _smooth_noise(rng, side, side // 6)
+        yield np.clip(edge - abs(across % float(apart) - apart / 2), 0, 1).astype(np.float32)
 
 
 def _paste(crop: Crop, donor: Crop, region: Region, *, as_water: bool) -> None:
