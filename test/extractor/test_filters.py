@@ -197,7 +197,7 @@ def test_run_writes_task_masks_that_say_what_they_hold_through_pack_and_unpack(f
 
 
 @pytest.mark.parametrize(
-    ("rows", "saw_all"), [(np.s_[100:102], True), (np.s_[120:122], False), (np.s_[100:105], False)]
+    ("rows", "saw_all"), [(np.s_[100:106], True), (np.s_[120:122], False), (np.s_[100:110], False)]
 )
 def test_only_a_sliver_of_doubt_along_a_shore_leaves_the_picture_whole(rows, saw_all):
     mask = np.full((384, 512), 9, np.uint8)

@@ -11,7 +11,7 @@ from floodscout_core.masks.classes import UNKNOWN, ClassTable, Role
 
 LEAST_GAP = 0.0012
 """The share of a picture from which an unknown patch may hide a house, or water on a road."""
-_MOST_SLIVERS = 0.01
+_MOST_SLIVERS = 0.05
 
 
 def has_unknown(mask: Mask, classes: ClassTable) -> bool:

@@ -13,13 +13,13 @@ from ttr_segmentation.networks.network import Calibration
 from ttr_segmentation.segmenter import Segmenter
 
 _DRY_SCALES, _WATER_SCALES = (0, 1, 1.5, 2, 2.5, 3, 3.5, 4), (0, 0.5, 1, 1.5, 2)
-_MOST_UNKNOWN, _LITTLE_CALLED_DRY, _MOST_IOU_LOST = 0.04, 0.015, 0.003
+_MOST_UNKNOWN, _LITTLE_CALLED_DRY, _MOST_IOU_LOST = 0.04, 0.015, 0.01
 
 
 def calibrate(segmenter: Segmenter, datasets: Sequence[Dataset]) -> Calibration:
     """The doubt that catches most mistakes at the segmenter's `dry_chance`, at a bounded cost.
 
-    Water is doubted as far as no set loses 0.003 of water IoU by it. Open ground is doubted until
+    Water is doubted as far as no set loses 0.01 of water IoU by it. Open ground is doubted until
     no set has over 1.5% of its water called dry, or until one would be over 4% unknown.
     """
     if not segmenter.classes.water_ids:

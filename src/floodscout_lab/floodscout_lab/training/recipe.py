@@ -35,11 +35,14 @@ class Recipe(Settings):
     steps: int = option(5000, "Optimizer steps.", bounds=(0, 10_000_000))
     settling_steps: int = option(
         1500,
-        "Further steps, with batch norm frozen and more weight on water.",
+        "Further steps, at a low rate and with batch norm frozen.",
         bounds=(0, 10_000_000),
     )
     batch_size: int = option(8, "Crops in a step, in each process.", bounds=(2, 1024))
     crop_px: int = option(256, "Side of a crop, a multiple of 32.", bounds=(64, 2048))
+    favour_water: bool = option(
+        True, "While settling, place more crops on water and weigh it 1.5. False water rises."
+    )
     settling_crop_px: int = option(
         0,
         "Side of a crop while settling, with fewer crops to match. 0 is crop_px.",

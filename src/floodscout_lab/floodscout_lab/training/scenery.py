@@ -17,7 +17,7 @@ Region = NDArray[np.bool_]
 
 _TINTED_WATER_SHARE, _TINTED_LAND_SHARE, _SHADED_SHARE = 0.25, 0.25, 0.2
 _PASTED_SHARE, _PASTED_AREA = 0.36, (0.06, 0.75)
-_RIDGED_SHARE, _LEAST_LABELLED_RIDGE_PX = 0.25, 3
+_RIDGED_SHARE, _LEAST_LABELLED_RIDGE_PX = 0.15, 3
 
 
 def vary_ground(rng: Generator, crop: Crop, classes: ClassTable) -> None:

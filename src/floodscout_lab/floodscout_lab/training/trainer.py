@@ -154,12 +154,13 @@ class Trainer(ResumableTraining):
 
     def _loss(self, *, settling: bool) -> Tensor:
         recipe, processes = self.recipe, self._processes
+        favour_water = settling and recipe.favour_water
         side = (settling and recipe.settling_crop_px) or recipe.crop_px
         size = max(2, round(recipe.batch_size * (recipe.crop_px / side) ** 2))
         rng = np.random.default_rng([recipe.seed, self.step, processes.rank])
         first = (self.step * processes.size + processes.rank) * size
         images, labels, features = self._sampler.batch(
-            rng, first, size, side, favour_water=settling
+            rng, first, size, side, favour_water=favour_water
         )
         down, along = rng.integers(_MOST_SHIFT_CELLS, size=2).tolist()
         twins = rng.permutation(size)[: max(1, recipe.shifted_crops * size // recipe.batch_size)]
@@ -174,7 +175,7 @@ class Trainer(ResumableTraining):
         torch.manual_seed(int(rng.integers(2**31)))
         with torch.autocast(processes.device.type, torch.bfloat16, enabled=recipe.mixed_precision):
             logits, own_features = self._network(inputs)
-        weight = 1.5 if settling else 1.0
+        weight = 1.5 if favour_water else 1.0
         loss = segmentation_loss(logits, targets, self.model.classes, water_weight=weight)
         if recipe.shifted_crops:
             loss += _SHIFT_WEIGHT * shift_loss(logits[twins], logits[size:], (down, along))
