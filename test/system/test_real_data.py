@@ -7,14 +7,24 @@ import cv2
 import numpy as np
 import pytest
 
-from floodscout import Segmenter, open_footage
+from floodscout import Segmenter, SegmenterSettings, open_footage
 from floodscout.cli import main
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_lab.bench.link.suite import true_masks
 from floodscout_lab.bench.link.updates import compare_update_bitrates, water_masks
-from floodscout_lab.datasets.collection import NADIR, OBLIQUE, labelled_photos, open_datasets
+from floodscout_lab.datasets.collection import (
+    NADIR,
+    OBLIQUE,
+    RIVERS,
+    ROADS,
+    labelled_photos,
+    open_datasets,
+    published,
+)
 from floodscout_lab.scoring.evaluation import evaluate
+from floodscout_lab.scoring.evaluator import CALLED_DRY, FALSE_WATER, SHARE_UNKNOWN, WATER_IOU
+from floodscout_lab.scoring.scoreboard import DRY_PLACES, PHOTOS_OVER, WITHOUT_MISLABELLED
 from floodscout_lab.scoring.scores import Scorer
 from floodscout_lab.training.recipe import Recipe
 from masks import read_folder, write_folder
@@ -27,7 +37,9 @@ def test_the_script_has_the_shipped_models_recipe(default_model):
     assert facts["steps_done"] == facts["steps"] + facts["settling_steps"]
     changed = {name for name, spec in Recipe.options().items() if facts[name] != spec.default}
     for name in changed - {"start_from"}:
-        assert f"--{name.replace('_', '-')} {facts[name]}".removesuffix(" True") in script
+        option, value = name.replace("_", "-"), facts[name]
+        given = f"--no-{option}" if value is False else f"--{option} {value}".removesuffix(" True")
+        assert given in script
 
 
 @pytest.fixture(scope="module")
@@ -36,28 +48,67 @@ def scores(shared_data, default_model):
     return {(row["dataset"], row["score"]): row["value"] for row in rows}
 
 
-HEADLINES = [(OBLIQUE, "water IoU"), (NADIR, "water IoU"), (NADIR, "nine-class mIoU")]
+CARD_ROWS = {
+    "Oblique floods": OBLIQUE,
+    "FloodNet": NADIR,
+    "FloodNet without its three mislabelled photos": WITHOUT_MISLABELLED,
+    "Rivers": RIVERS,
+    "Roads from low down": ROADS,
+    "Mean of the three dry places": DRY_PLACES,
+}
 
 
 def test_the_model_card_gives_the_shipped_models_scores(scores):
     card = (ROOT / "docs/background/model.md").read_text()
-    stated = re.findall(r"^\| (?:Oblique|FloodNet), .*? \| ([\d.]+) \(", card, re.MULTILINE)
-    assert list(map(float, stated)) == pytest.approx([scores[key] for key in HEADLINES], abs=0.01)
+    for title, dataset in CARD_ROWS.items():
+        cells = re.search(rf"^\| {title} \| \d+ \|(.*)\|$", card, re.MULTILINE)[1].split("|")
+        names, scales = (FALSE_WATER, CALLED_DRY, SHARE_UNKNOWN, WATER_IOU), (100, 100, 100, 1)
+        for cell, name, scale in zip(cells, names, scales, strict=True):
+            stated = float(cell.split()[0]) / scale if cell.strip() else None
+            assert stated == pytest.approx(scores.get((dataset, name)), abs=0.01), (title, name)
 
 
 NOT_REACHED = pytest.mark.xfail(strict=True, reason="not reached: see docs/background/model.md")
 
 
 @pytest.mark.parametrize(
-    ("dataset", "score", "target"),
+    ("dataset", "score", "least"),
     [
-        (OBLIQUE, "water IoU", 0.84),
+        (OBLIQUE, WATER_IOU, 0.84),
+        pytest.param(OBLIQUE, WATER_IOU, 0.87, marks=NOT_REACHED),
+        (RIVERS, WATER_IOU, 0.92),
+        (WITHOUT_MISLABELLED, WATER_IOU, 0.78),
+        (WITHOUT_MISLABELLED, "nine-class mIoU", 0.65),
         (NADIR, "nine-class mIoU", 0.60),
-        pytest.param(NADIR, "water IoU", 0.80, marks=NOT_REACHED),
     ],
 )
-def test_accuracy_targets(scores, dataset, score, target):
-    assert scores[dataset, score] >= target
+def test_accuracy_targets(scores, dataset, score, least):
+    assert scores[dataset, score] >= least
+
+
+@pytest.mark.parametrize(
+    ("dataset", "score", "most"),
+    [
+        (OBLIQUE, CALLED_DRY, 0.02),
+        (RIVERS, CALLED_DRY, 0.02),
+        pytest.param(WITHOUT_MISLABELLED, CALLED_DRY, 0.02, marks=NOT_REACHED),
+        pytest.param(DRY_PLACES, FALSE_WATER, 0.005, marks=NOT_REACHED),
+        pytest.param(DRY_PLACES, PHOTOS_OVER, 0.1, marks=NOT_REACHED),
+        pytest.param(ROADS, FALSE_WATER, 0.03, marks=NOT_REACHED),
+        *((each, SHARE_UNKNOWN, 0.05) for each in (OBLIQUE, NADIR, RIVERS, DRY_PLACES)),
+        pytest.param(ROADS, SHARE_UNKNOWN, 0.05, marks=NOT_REACHED),
+    ],
+)
+def test_error_targets(scores, dataset, score, most):
+    assert scores[dataset, score] <= most
+
+
+@pytest.mark.upstream
+def test_the_large_model_tells_a_river_from_its_banks(shared_data):
+    segmenter = Segmenter(SegmenterSettings(model="large"))
+    rows = evaluate(segmenter, [published(shared_data, RIVERS)], "val", max_photos=6)
+    assert segmenter.classes == FLOODNET
+    assert next(row["value"] for row in rows if row["score"] == WATER_IOU) > 0.85
 
 
 def play(clip, model):
@@ -83,7 +134,7 @@ def test_the_sky_is_not_called_water(shared_data, default_model):
         "coast_kohlipe_forward",
         "coast_kohlipe_orbit",
         "flood_china_dam_mist",
-        pytest.param("flood_china_fields", marks=NOT_REACHED),
+        "flood_china_fields",
         "flood_china_plain",
         "flood_news_cuts",
         "river_mouth_oblique_forward",
