@@ -17,7 +17,7 @@ import pytest
 import floodscout
 from floodscout import Segmenter, open_footage
 from floodscout.cli import main
-from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.masks.classes import FLOODNET, UNKNOWN
 from floodscout_link.codec.cost import exact_packets
 from floodscout_link.files.recording import Recorder
 from scenes import count_frames, ground, iou, read_results, write_photo, write_video
@@ -90,7 +90,10 @@ def test_the_overlay_marks_water_and_recomputed_tiles(flight, default_model):
     first, second = (draw_overlay(image, result, FLOODNET)[40:] for result in results)
     assert (first == TILE_RGB).all(2).sum() > 5000
     assert not (second == TILE_RGB).all(2).any()
-    assert iou((second != image[40:]).any(2), FLOODNET.is_water(results[1].mask)[40:]) > 0.99
+    mask = results[1].mask[40:]
+    is_changed, is_known = (second != image[40:]).any(2), mask != UNKNOWN
+    assert iou(is_changed & is_known, FLOODNET.is_water(mask)) > 0.99
+    assert is_changed[~is_known].any()
 
 
 @pytest.mark.parametrize(

@@ -197,9 +197,9 @@ def test_run_writes_task_masks_that_say_what_they_hold_through_pack_and_unpack(f
 
 
 @pytest.mark.parametrize(
-    ("rows", "saw_all"), [(np.s_[100:106], True), (np.s_[120:122], False), (np.s_[100:110], False)]
+    ("rows", "saw_all"), [(np.s_[100:130], True), (np.s_[120:122], False), (np.s_[100:170], False)]
 )
-def test_only_a_sliver_of_doubt_along_a_shore_leaves_the_picture_whole(rows, saw_all):
+def test_only_some_doubt_along_a_shore_leaves_the_picture_whole(rows, saw_all):
     mask = np.full((384, 512), 9, np.uint8)
     mask[:100], mask[rows] = 5, 255
     assert load_task("vqa").apply(mask, FLOODNET).task.saw_all == saw_all

@@ -147,6 +147,21 @@ def test_pasted_water_and_ground_bring_their_labels():
         assert (is_blue(each.image) == np.isin(each.label, [WATER, ANY_WATER])).mean() > 0.99
 
 
+def test_a_house_that_pasted_water_surrounds_is_labelled_flooded():
+    def crop(label):
+        features = np.zeros((4, 4, FEATURE_COUNT), np.float32)
+        return Crop(np.zeros((64, 64, 3), np.float32), label, features)
+
+    lake, street = np.full((2, 64, 64), GRASS, np.uint8)
+    lake[:32], street[8:20, 8:20], street[44:56, 8:20] = WATER, BUILDING, BUILDING
+    streets = [crop(street.copy()) for _ in range(60)]
+    paste_between(np.random.default_rng(0), [*streets, crop(lake)], FLOODNET)
+    flooded = [each.label for each in streets if (each.label[:32, 24:] == ANY_WATER).all()]
+    assert flooded
+    for label in flooded:
+        assert (label[14, 14], label[50, 14]) == (FLOODED_BUILDING, BUILDING)
+
+
 def test_ridges_cross_only_open_water_and_are_darker_than_it():
     def crop(colour, label):
         features = np.ones((8, 8, FEATURE_COUNT), np.float32)

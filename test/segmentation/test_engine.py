@@ -328,7 +328,7 @@ def test_an_engine_holds_addresses_and_so_is_not_copied():
 
 def test_a_thread_can_go_on_after_the_main_one_has_ended():
     program = """
-import threading, time, test_engine as t
+import threading, time, segmentation.test_engine as t
 engine = t.DenseEngine(t.build("unusual")[1])
 def late():
     time.sleep(0.3)

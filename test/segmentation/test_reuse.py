@@ -198,7 +198,7 @@ def test_an_unreachable_budget_lowers_tau_says_so_and_keeps_the_bounds():
 @pytest.mark.parametrize("reuse", ["auto", "paper", "off"])
 def test_nothing_is_compiled_after_the_warm_up(reuse):
     program = f"""
-import gc, test_reuse as t
+import gc, segmentation.test_reuse as t
 subject = t.segmenter(reuse="{reuse}", tau=1.0)
 subject.warm_up()
 subject.adjust(tau=0.99)

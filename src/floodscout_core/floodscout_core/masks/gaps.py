@@ -11,29 +11,32 @@ from floodscout_core.masks.classes import UNKNOWN, ClassTable, Role
 
 LEAST_GAP = 0.0012
 """The share of a picture from which an unknown patch may hide a house, or water on a road."""
-_MOST_SLIVERS = 0.05
+_MOST_DOUBT = 0.15
+"""More than this is a gap wherever it lies."""
 
 
 def has_unknown(mask: Mask, classes: ClassTable) -> bool:
     """Enough to hide a building, or a stretch of flooded road.
 
-    The segmenter's doubt leaves slivers along shores. They are the edge of water that was seen.
-    Nor do scattered specks hide anything, unless they lie along a dry road.
+    A patch that adjoins water or a flooded building is the segmenter's doubt of how far that water
+    reaches. Such patches and scattered specks hide nothing, unless they lie along a dry road.
     """
     is_unknown = mask == UNKNOWN
     share = np.count_nonzero(is_unknown) / mask.size
-    if not LEAST_GAP <= share < _MOST_SLIVERS:
+    if not LEAST_GAP <= share < _MOST_DOUBT:
         return share >= LEAST_GAP
     reach = int(math.sqrt(LEAST_GAP * mask.size) / 2)
     square = np.ones((2 * reach + 1,) * 2, np.uint8)
     shores, roads = (
-        cv2.dilate(classes.has_role(mask, role).view(np.uint8), square).view(bool)
-        for role in (Role.WATER, Role.DRY_ROAD)
+        cv2.dilate(classes.has_role(mask, *roles).view(np.uint8), square).view(bool)
+        for roles in ((Role.WATER, Role.FLOODED_BUILDING), (Role.DRY_ROAD,))
     )
-    inland = is_unknown & ~shores
-    if np.count_nonzero(inland) < LEAST_GAP * mask.size:
-        return False
-    return bool((inland & roads).mean() >= LEAST_GAP or large_patches(inland, LEAST_GAP).any())
+    if np.count_nonzero(is_unknown & ~shores & roads) >= LEAST_GAP * mask.size:
+        return True
+    _, patches, stats, _ = cv2.connectedComponentsWithStats(is_unknown.view(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA]
+    areas[0] = areas[patches[is_unknown & shores]] = 0
+    return bool(areas.max() >= LEAST_GAP * mask.size)
 
 
 def large_patches(region: NDArray[np.bool_], least_share: float) -> NDArray[np.bool_]:

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from floodscout_core.answering.features import Feature
 from floodscout_core.masks.classes import DRY_ROLES, ClassTable, Role
-from floodscout_lab.datasets.legends import ANY_WATER
+from floodscout_lab.datasets.legends import ANY_LAND, ANY_WATER
 from floodscout_lab.training.crops import Canvas, Crop
 
 Region = NDArray[np.bool_]
 
 _TINTED_WATER_SHARE, _TINTED_LAND_SHARE, _SHADED_SHARE = 0.25, 0.25, 0.2
 _PASTED_SHARE, _PASTED_AREA = 0.36, (0.06, 0.75)
+_WET_OUTLINES = 0.15, 0.4
 _RIDGED_SHARE, _LEAST_LABELLED_RIDGE_PX = 0.15, 3
 
 
@@ -50,8 +52,24 @@ def paste_between(rng: Generator, crops: Sequence[Crop], classes: ClassTable) ->
             else:
                 region = _smooth_noise(rng, len(crop.label), 3) > 0.3
             if _PASTED_AREA[0] < region.mean() < _PASTED_AREA[1]:
+                if kind == 0:  # houses stand out of a flood
+                    region &= ~Feature.DRY_BUILDING.region(crop.label, classes)
                 _paste(crop, donor, region, as_water=kind == 0)
+                _flood_buildings(crop, classes)
                 break
+
+
+def _flood_buildings(crop: Crop, classes: ClassTable) -> None:
+    """A dry building that now stands in water is flooded. With water on one side it may be."""
+    roofs = Feature.DRY_BUILDING.region(crop.label, classes)
+    if not (roofs.any() and (flooded := classes.ids(Role.FLOODED_BUILDING))):
+        return
+    count, numbers = cv2.connectedComponents(roofs.view(np.uint8))
+    beside = cv2.dilate(numbers.astype(np.uint16), np.ones((7, 7), np.uint8))[~roofs]
+    wet = np.bincount(beside, _water(crop, classes)[~roofs], count)
+    share = (wet / np.maximum(1, np.bincount(beside, minlength=count)))[numbers]
+    crop.label[roofs & (share > _WET_OUTLINES[0])] = ANY_LAND
+    crop.label[roofs & (share > _WET_OUTLINES[1])] = flooded[0]
 
 
 def add_ridges(rng: Generator, crops: Sequence[Crop], classes: ClassTable) -> None:
