@@ -214,6 +214,10 @@ def test_the_documented_recipes_made_the_shipped_tasks():
         name="vqa-learned",
         preserve="flooded building, dry building",
         witness="flooded road, dry road",
+        start_from="vqa-learned.safetensors",
+        steps=1500,
+        learning_rate=0.002,
+        corner_weight=3.0,
     )
     for recipe in (vqa, damage):
         facts = load_task(recipe.name).training

@@ -154,12 +154,14 @@ def test_a_clip_as_a_bag_gives_runs_masks_in_every_loop(peer, clip, tmp_path):
 
 def test_a_replay_ends_by_itself(peer, flight, tmp_path):
     write_video(tmp_path / "a.mp4", (flight.render(n)[0] for n in range(10)))
-    (tmp_path / "quick.yaml").write_text("/**/player: {ros__parameters: {linger_s: 2, zzz: 2}}")
+    (tmp_path / "quick.yaml").write_text("/**/player: {ros__parameters: {linger_s: 2, rate: 2}}")
     player = peer.plan("replay", input="a.mp4", params_file=tmp_path / "quick.yaml")[0]
+    # A launch would refuse the slip. A node that is started by hand tells of it.
+    player.parameter_file.write_text(player.parameter_file.read_text().replace("rate:", "rat:"))
     images = peer.listen(Image, "image")
     process = peer.start_planned(player)
     peer.until(lambda: process.poll() == 0 and len(images) == 10)
-    assert "played 10 frames" in peer.log() and "there is no parameter zzz" in peer.log()
+    assert "played 10 frames" in peer.log() and "there is no parameter rat: is rate" in peer.log()
 
 
 def test_the_demo_reaches_the_ground_and_every_topic_is_as_documented(peer):

@@ -131,7 +131,7 @@ class JointTrainer(ResumableTraining):
         return self.descend(recipe.task_weight * surprise + cost)
 
     def export(self, facts: dict[str, object]) -> None:
-        self.task.training = facts
+        self.task.training = facts | {"start_from": Path(self._recipe.start_from).name}
         save_task(self.task, self._ground, self.weights_path)
 
     def _batch(self) -> tuple[Mask, Tensor]:
