@@ -10,7 +10,6 @@ from floodscout.cli import main
 from floodscout_lab.datasets.collection import NADIR, labelled_photos
 from floodscout_lab.task_training.question_file import find_questions
 
-
 REFUSES_MORE = pytest.mark.xfail(reason="doubt is refused: see docs/background/study.md")
 
 
