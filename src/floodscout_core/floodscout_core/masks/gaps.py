@@ -13,13 +13,15 @@ LEAST_GAP = 0.0012
 """The share of a picture from which an unknown patch may hide a house, or water on a road."""
 _MOST_DOUBT = 0.15
 """More than this is a gap wherever it lies."""
+_BANK_WIDTH = 0.125
+"""As a share of the picture's mean side. A patch that reaches further inland may be a road."""
 
 
 def has_unknown(mask: Mask, classes: ClassTable) -> bool:
     """Enough to hide a building, or a stretch of flooded road.
 
-    A patch that adjoins water or a flooded building is the segmenter's doubt of how far that water
-    reaches. Such patches and scattered specks hide nothing, unless they lie along a dry road.
+    A patch on the bank of water or of a flooded building is the segmenter's doubt of how far that
+    water reaches. Such patches and scattered specks hide nothing, unless they lie along a dry road.
     """
     is_unknown = mask == UNKNOWN
     share = np.count_nonzero(is_unknown) / mask.size
@@ -33,10 +35,11 @@ def has_unknown(mask: Mask, classes: ClassTable) -> bool:
     )
     if np.count_nonzero(is_unknown & ~shores & roads) >= LEAST_GAP * mask.size:
         return True
-    _, patches, stats, _ = cv2.connectedComponentsWithStats(is_unknown.view(np.uint8))
-    areas = stats[:, cv2.CC_STAT_AREA]
-    areas[0] = areas[patches[is_unknown & shores]] = 0
-    return bool(areas.max() >= LEAST_GAP * mask.size)
+    count, patches = cv2.connectedComponents(is_unknown.view(np.uint8))
+    adjoins = np.bincount(patches[is_unknown & shores], minlength=count) > 0
+    side = 2 * int(_BANK_WIDTH * math.sqrt(mask.size)) + 1
+    banks = cv2.dilate(shores.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
+    return bool(large_patches(is_unknown & ~(adjoins[patches] & banks), LEAST_GAP).any())
 
 
 def large_patches(region: NDArray[np.bool_], least_share: float) -> NDArray[np.bool_]:
