@@ -157,7 +157,7 @@ def test_a_replay_ends_by_itself(peer, flight, tmp_path):
     (tmp_path / "quick.yaml").write_text("/**/player: {ros__parameters: {linger_s: 2, rate: 2}}")
     player = peer.plan("replay", input="a.mp4", params_file=tmp_path / "quick.yaml")[0]
     # A launch would refuse the slip. A node that is started by hand tells of it.
-    player.parameter_file.write_text(player.parameter_file.read_text().replace("rate:", "rat:"))
+    player.parameter_file.write_text(player.parameter_file.read_text().replace('"rate"', '"rat"'))
     images = peer.listen(Image, "image")
     process = peer.start_planned(player)
     peer.until(lambda: process.poll() == 0 and len(images) == 10)
