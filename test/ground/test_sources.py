@@ -105,7 +105,7 @@ def test_a_store_is_merged_with_a_mission_that_heard_nothing(tmp_path):
 
 
 def test_a_store_larger_than_the_receivers_memory_loses_no_picture(tmp_path, monkeypatch):
-    monkeypatch.setattr("floodscout_ground.mission.follower._HELD_BYTES", 9000)
+    monkeypatch.setattr("floodscout_link.receiver.receiver._LIVE_BYTES", 9000)
     fly(tmp_path / "store", 30)
     made = make_map(tmp_path / "store", tmp_path / "map", LEVEL)
     assert (made["pictures_mapped"], sum(made["pictures_left_off"].values())) == (28, 2)

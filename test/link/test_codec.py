@@ -12,6 +12,7 @@ from floodscout_core.masks.grid import enlarge, exact_cells
 from floodscout_link.codec import prediction
 from floodscout_link.codec.coder import MAX_RUN_CELLS, PREDICTED, decode_run, encode_run
 from floodscout_link.codec.detail import DetailEncoder, Stage
+from floodscout_link.receiver.receiver import Receiver
 from masks import (
     FLOODED_ROAD,
     GRASS,
@@ -151,6 +152,19 @@ def test_only_what_is_new_is_sent(carried):
     shown = pictures(receive(sealed(news.parts + key.parts)))[1]
     assert np.array_equal(shown.mask, enlarge(whole.cells, (512, 384)))
     assert shown.received_share == 1 and not hides_water(shown.mask, mask)
+
+
+def test_a_keyframe_in_use_outlasts_newer_frames_in_a_stations_memory(carried):
+    mask, key, _, news = carried
+    others = [exact_packets_of(picture_of(mask[:9, :9].copy(), number=n))[0] for n in (2, 3)]
+    receiver = Receiver(max_frames=3)
+    for packet in [*sealed(key.parts), others[0], *sealed(news.parts), others[1]]:
+        receiver.accept(packet)
+    assert [(each.header.number, each.received_share) for each in pictures(receiver)] == [
+        (0, 1),
+        (1, 1),
+        (3, 1),
+    ]
 
 
 def test_what_is_carried_from_a_lost_packet_is_unknown(carried):

@@ -1,6 +1,8 @@
 import dataclasses
+import gc
 import json
 import random
+import sys
 import zlib
 
 import numpy as np
@@ -24,6 +26,7 @@ from floodscout_link.protocol.parts import Reference, first_fields
 from floodscout_link.protocol.pose_code import pose_numbers, pose_of
 from floodscout_link.protocol.wire import DroppedError, Fault
 from floodscout_link.receiver.receiver import MaskId, Receiver
+from floodscout_link.receiver.spill import Spill
 from masks import blobs, exact_packets_of, packer, parts_in, picture_of, pictures, receive, sealed
 
 KEY = b"sixteen characters"
@@ -224,25 +227,47 @@ def test_a_live_receiver_forgets_old_pictures_and_keeps_the_metadata_in_use():
     assert receiver.frame(receiver.newest[1]).metadata.classes == FLOODNET
 
 
-def test_a_station_holds_only_the_latest_frames_and_still_acknowledges_older_ones():
-    receiver, small = Receiver(latest_frames=4), MASK[:9, :9].copy()
+def test_a_station_holds_the_frames_last_heard_of_each_drone_and_acknowledges_all():
+    receiver, small = Receiver(max_frames=3), MASK[:9, :9].copy()
 
-    def held_after(*numbers):
+    def held_after(drone, *numbers):
         for number in numbers:
-            assert receiver.accept(packets_of(small, number=number)[0]).is_held
-        return sorted(frame.number for frame in receiver.ids())
+            (packet,) = packets_of(small, origin=Origin(drone, 7), number=number)
+            assert receiver.accept(packet).is_held
+        return [(frame.origin.drone, frame.number) for frame in receiver.ids()]
 
-    assert held_after(*range(10)) == [6, 7, 8, 9]
-    assert held_after(11, 3, 7) == [8, 9, 11]
-    assert held_after(5000, 4997, 4996) == [4997, 5000]
+    assert held_after(1, *range(10), 2) == [(1, 8), (1, 9), (1, 2)]
+    assert held_after(2, *range(4)) == [(1, 9), (1, 2), (2, 0), (2, 1), (2, 2), (2, 3)]
 
 
-def test_a_released_frame_is_gone_and_its_packets_count_as_repeats():
-    receiver, (packet,) = Receiver(), packets_of(MASK[:9, :9].copy())
-    receiver.accept(packet)
-    receiver.release(receiver.newest[1])
-    assert receiver.accept(packet) == ([], True) and receiver.dropped == {Fault.REPEATED: 1}
-    assert not list(receiver.ids()) and receiver.frame(receiver.newest[1]) is None
+@given(st.randoms(use_true_random=False), st.integers(1, 4))
+def test_a_receiver_that_spills_shows_what_one_without_limits_does(rng, max_frames):
+    packets = sealed(packer().metadata(picture_of(MASK)))
+    for number in range(4):
+        packets += packets_of(blobs(96, 64, number, side=6), number=number)
+    packets = rng.choices(packets, k=2 * len(packets))
+    whole, spilling = Receiver(), Receiver(max_frames=max_frames, spill=Spill())
+    assert list(map(spilling.accept, packets)) == list(map(whole.accept, packets))
+    assert len(list(spilling.ids())) <= max_frames and spilling.dropped == whole.dropped
+    for mask_id in whole.ids():
+        shown, meant = spilling.frame(mask_id), whole.frame(mask_id)
+        assert np.array_equal(shown.mask, meant.mask) and shown.metadata == meant.metadata
+
+
+def test_a_long_mission_adds_nothing_to_a_bounded_receivers_memory():
+    receiver = Receiver.bounded(PacketAuth(), Spill())
+    (part,) = parts_in(packets_of(MASK[:9, :9].copy()))
+
+    def blocks_after(numbers):
+        for number in numbers:
+            header = dataclasses.replace(part.header, number=number)
+            receiver.accept(*sealed([dataclasses.replace(part, header=header)]))
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after(range(1000))
+    assert blocks_after(range(1000, 3000)) - warm < 500
+    assert np.array_equal(receiver.frame(MaskId(Origin(1, 7), 0)).mask, MASK[:9, :9])
 
 
 def test_the_newest_picture_survives_restarts_wrong_clocks_and_late_packets():

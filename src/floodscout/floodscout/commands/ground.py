@@ -5,6 +5,7 @@ import contextlib
 import time
 
 from floodscout.commands.options import add_options, read_options
+from floodscout_core.memory import keep_memory_level
 from floodscout_core.runtime.signals import stop_on_signals
 from floodscout_ground.settings import StationSettings
 from floodscout_link.settings import GROUND_RADIO
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     settings = read_options(arguments, StationSettings)
+    keep_memory_level()
     from floodscout_ground.station.live import LiveStation
     from floodscout_ground.station.station import STEP_S
     from floodscout_link.transports.address import open_transport

@@ -19,13 +19,12 @@ from floodscout_link.protocol.mask_frame import ReceivedFrame
 from floodscout_link.protocol.metadata import StreamMetadata
 from floodscout_link.protocol.parts import MetadataPart, Part
 from floodscout_link.receiver.receiver import MaskId, Receiver
+from floodscout_link.receiver.spill import Spill
 
 _QUIET_S, _LONGEST_WAIT_S, _SETTLE_S, _COMMIT_S = 0.5, 4.0, 5.0, 30.0
 _REDONE_S = _LONGEST_WAIT_S + _SETTLE_S
 """After a kill this much is mapped again, since it may have been waiting."""
-_RECALLED_BYTES, _HELD_BYTES = 500_000, 64 * 10**6
-_RELEASE_S = 60.0
-"""A whole picture is held while it may still be a keyframe, which the sender allows for 15 s."""
+_RECALLED_BYTES = 500_000
 _MOST_LACKING, _PREDICTION_REACH = 512, 16
 _NO_METADATA = "its class table and camera have not arrived"
 
@@ -37,13 +36,12 @@ class RecordingFollower:
         self._recording = Recording(path)
         self._store = store
         self._mapper = Mapper(store, height_model)
-        self.receiver = Receiver(auth, max_bytes=_HELD_BYTES, recalls=True)
+        self.receiver = Receiver.bounded(auth, Spill())
         # With nothing mapped, the key or the options may have been wrong, and all is tried again.
         done = 0 if store.is_empty else store.fact("recording_bytes", 0)
         self._done = done if done <= path.stat().st_size else 0
         self._place = max(self._done - _RECALLED_BYTES, 0)
         self._marks = deque[tuple[float, int]]()
-        self._whole = deque[tuple[float, MaskId]]()
         self._waiting: dict[MaskId, tuple[float, float]] = {}
         """When a part of each was first heard, and when last."""
         self._unsettled: dict[MaskKey, float] = {}
@@ -112,8 +110,6 @@ class RecordingFollower:
         self._mapper.settle(due)
         for key in due:
             del self._unsettled[key]
-        while self._whole and _RELEASE_S <= now_s - self._whole[0][0] < math.inf:
-            self.receiver.release(self._whole.popleft()[1])
 
     def _map(self, mask_id: MaskId, frame: ReceivedFrame, heard_s: float) -> None:
         header, metadata = frame.header, frame.metadata
@@ -133,8 +129,6 @@ class RecordingFollower:
             fault = _NO_METADATA if lacks_metadata else ""
         if frame.received_share < 1 or lacks_metadata:
             self._lack(mask_id)
-        elif not (frame.lost or frame.is_coarse):
-            self._whole.append((heard_s, mask_id))
         self._unsettled.setdefault(key, heard_s)
         posed = replace(frame, metadata=metadata).posed_mask()
         self._mapper.add(key, replace(posed, fault=fault), moment)

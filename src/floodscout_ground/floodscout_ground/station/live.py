@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from floodscout_core.errors import InputError
-from floodscout_core.memory import release_freed_memory
 from floodscout_core.runtime.health import Health, Level
 from floodscout_core.storage.files import is_at
 from floodscout_ground.georeference.ground_reference import HeightModel
@@ -36,7 +35,7 @@ from floodscout_link.protocol.wire import DroppedError
 from floodscout_link.receiver.ground_end import GroundEnd
 
 _FOLLOW_EVERY_S, _RETRY_S, _FINISH_S, _STALLED_S = 0.5, 5.0, 3.0, 5.0
-_CUT_ROADS_EVERY_S, _RELEASE_EVERY_S = 2.0, 30.0
+_CUT_ROADS_EVERY_S = 2.0
 
 
 class LiveMap:
@@ -145,7 +144,6 @@ class LiveMap:
         recording, file = self._folder / RECORDING_NAME, self._folder / database.NAME
         opened, follower, is_last = file.stat(), None, False
         save_options(self._folder, self._settings)
-        released_s = time.monotonic()
         while not is_last:
             is_last = self._ending.is_set()
             if self._context.damage_found.is_set() or not is_at(file, opened):
@@ -160,9 +158,6 @@ class LiveMap:
                 follower.finish()
             self._counts, self._was_remade = store.counts(), False
             self._status.report("")
-            if time.monotonic() - released_s > _RELEASE_EVERY_S:  # tiles come and go, leaving holes
-                release_freed_memory()
-                released_s = time.monotonic()
             self._ending.wait(_FOLLOW_EVERY_S)
 
 

@@ -22,9 +22,7 @@ from floodscout_link.transports.shared_radio import SharedRadio
 
 STEP_S = 0.02
 _SHOW_EVERY_S, _SILENCE_S = 0.2, 5.0
-_HELD_BYTES, _PIXELS_A_STEP = 64 * 10**6, 8 * 10**6
-_HELD_FRAMES = 512
-"""Enough to find the newest one's keyframe at 30 Hz. The map has all, from the recording."""
+_PIXELS_A_STEP = 8 * 10**6
 _OPEN_ROUTE_EVERY_S, _LATE_FRAMES = 5.0, 2
 _TWIN_FRAMES, _TWINS_WITHIN_S = 3, 30.0
 
@@ -50,9 +48,7 @@ class Station:
         self.folder = Path(settings.out).expanduser()
         try:
             auth = read_auth(settings.key_file)
-            self.receiver = Receiver(
-                auth, max_bytes=_HELD_BYTES, latest_frames=_HELD_FRAMES, recalls=True
-            )
+            self.receiver = Receiver.bounded(auth)  # the map has all, from the recording
             self.link = GroundEnd(
                 self.receiver,
                 speaks=settings.acknowledge,

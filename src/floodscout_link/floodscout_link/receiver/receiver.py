@@ -1,5 +1,6 @@
 """Packets in, frames out."""
 
+import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from floodscout_link.protocol.packets import Packet, parse
 from floodscout_link.protocol.parts import MetadataPart, Part
 from floodscout_link.protocol.wire import DroppedError, Fault
 from floodscout_link.receiver.assembly import FrameParts, MetadataParts
+from floodscout_link.receiver.spill import Spill
 
 _OBJECT_BYTES = 700
 """About what Python spends on holding a part, beside its code."""
 _MOST_RUNS = 4096
+_LIVE_BYTES, _LIVE_FRAMES = 64 * 10**6, 512
+"""The frames are for each drone, and reach back to a keyframe even at 30 Hz."""
 _RUN_SILENCE_S = 3.0
 
 
@@ -40,26 +44,26 @@ class _MetadataId(NamedTuple):
 @dataclass(slots=True)
 class _Held:
     parts: Any
-    """None once the frame has been released."""
     size_bytes: int = 0
 
 
 class Receiver:
-    """Past `max_bytes` it forgets the frames that have been left alone longest.
+    """Past `max_bytes`, or `max_frames` for each drone, the frames left alone longest leave memory.
 
-    With `latest_frames` it also forgets all but so many of each run's latest, at once.
-    With `recalls` the last parts stay decoded, for a station that shows each many times.
+    They go to `spill`, or without one are forgotten. With `recalls` the last parts stay decoded,
+    for a station that shows each many times.
     """
 
     def __init__(
         self,
         auth: PacketAuth | None = None,
         *,
-        max_bytes: float = float("inf"),
-        latest_frames: int | None = None,
+        max_bytes: float = math.inf,
+        max_frames: float = math.inf,
+        spill: Spill | None = None,
         recalls: bool = False,
     ) -> None:
-        self._recalls, self._latest_frames = recalls, latest_frames
+        self._recalls, self._max_frames, self._spill = recalls, max_frames, spill
         self.accepted = 0
         self.dropped: Counter[Fault] = Counter()
         self.newest: dict[int, MaskId] = {}
@@ -73,8 +77,13 @@ class Receiver:
         self._highest: dict[Origin, int] = {}
         self._advanced_s: dict[int, float] = {}
 
+    @classmethod
+    def bounded(cls, auth: PacketAuth, spill: Spill | None = None) -> "Receiver":
+        """For a mission of any length."""
+        return cls(auth, max_bytes=_LIVE_BYTES, max_frames=_LIVE_FRAMES, spill=spill, recalls=True)
+
     def accept(self, packet: bytes, now_s: float = 0.0) -> Receipt:
-        """What is refused is counted in `dropped`. It never raises."""
+        """What is refused is counted in `dropped`. Only a spill's faults are raised."""
         heard = self.open(packet)
         return self.take(heard, now_s) if heard else Receipt([], is_held=False)
 
@@ -115,8 +124,8 @@ class Receiver:
         self.contested.clear()
 
     def ids(self) -> Iterator[MaskId]:
-        """Of the frames that it holds any part of, from the one left alone longest."""
-        return (key for key, held in self._held.items() if isinstance(key, MaskId) and held.parts)
+        """Of the frames that have any part in memory, from the one left alone longest."""
+        return (key for key in self._held if isinstance(key, MaskId))
 
     def header(self, mask_id: MaskId) -> FrameHeader | None:
         """None if no part of that frame is held. It decodes nothing."""
@@ -133,53 +142,48 @@ class Receiver:
             metadata_parts and metadata_parts.metadata, lambda n: self._find(MaskId(origin, n))
         )
 
-    def release(self, mask_id: MaskId) -> None:
-        """Let go of the parts of a frame that is finished with. Any more count as repeats."""
-        if held := self._held.get(mask_id):
-            self._held_bytes -= held.size_bytes - _OBJECT_BYTES
-            held.parts, held.size_bytes = None, _OBJECT_BYTES
-
     def _find(self, key: MaskId | _MetadataId) -> Any:
-        return held.parts if (held := self._held.get(key)) else None
+        return held.parts if (held := self._entry(key)) else None
+
+    def _entry(self, key: MaskId | _MetadataId) -> _Held | None:
+        return self._held.get(key) or (self._spill.get(key) if self._spill else None)
 
     def _add(self, part: Part | MetadataPart, now_s: float) -> None:
         key: MaskId | _MetadataId
         if isinstance(part, Part):
             key = MaskId(part.header.origin, part.header.number)
-            held = self._held.get(key) or _Held(FrameParts(part.header, recalls=self._recalls))
+            held = self._entry(key) or _Held(FrameParts(part.header, recalls=self._recalls))
         else:
             key, total = _MetadataId(part.origin, part.number), part.total_bytes
-            held = self._held.get(key) or _Held(MetadataParts(total))
-        if not held.parts:
-            raise DroppedError(Fault.REPEATED)
+            held = self._entry(key) or _Held(MetadataParts(total))
         held.parts.add(part)
         size = _OBJECT_BYTES + (len(part.code) if isinstance(part, Part) else 16 * total)
         held.size_bytes += size
-        self._held_bytes += size
+        self._held_bytes += size if key in self._held else held.size_bytes
         self._held[key] = held
         self._held.move_to_end(key)
         if isinstance(part, Part):
-            in_use = _MetadataId(key.origin, part.header.metadata_number)
-            if in_use in self._held:
-                self._held.move_to_end(in_use)
-            self._forget_old(MaskId(key.origin, key.number))
+            self._keep_fresh(_MetadataId(key.origin, part.header.metadata_number))
+            if reference := part.layer.reference:
+                self._keep_fresh(MaskId(key.origin, reference.number))
             if not part.is_of_earlier_run:
                 self._follow(MaskId(key.origin, key.number), now_s)
         newest = self.newest.get(key.origin.drone)
         if newest and newest.origin == key.origin:
             self.changed.add(key.origin.drone)
-        while self._held_bytes > self._max_bytes:
-            self._held_bytes -= self._held.popitem(last=False)[1].size_bytes
+        self._make_room()
 
-    def _forget_old(self, frame: MaskId) -> None:
-        """That frame if it is old, or those that it makes old."""
-        if (kept := self._latest_frames) is None:
-            return
-        highest = self._highest.get(frame.origin, frame.number)
-        passed = range(highest - kept + 1, min(frame.number - kept, highest) + 1)
-        for number in [frame.number] if frame.number <= highest - kept else passed:
-            if held := self._held.pop(MaskId(frame.origin, number), None):
-                self._held_bytes -= held.size_bytes
+    def _keep_fresh(self, key: MaskId | _MetadataId) -> None:
+        if key in self._held:
+            self._held.move_to_end(key)
+
+    def _make_room(self) -> None:
+        most = self._max_frames * max(len(self.newest), 1)
+        while self._held_bytes > self._max_bytes or len(self._held) > most:
+            key, held = self._held.popitem(last=False)
+            self._held_bytes -= held.size_bytes
+            if self._spill:
+                self._spill.put(key, held)
 
     def _follow(self, frame: MaskId, now_s: float) -> None:
         """A new run takes over at once, and an older one only when the newer has fallen silent."""
