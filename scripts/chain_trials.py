@@ -13,13 +13,14 @@ import json
 import math
 import multiprocessing
 import os
+import random
 import re
 import signal
 import subprocess
 import tempfile
 import time
 import urllib.request
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ from floodscout_core.ros.messages import image_message
 from floodscout_io.recordings.footage import open_footage
 
 COMPILING_S, WARM_UP_S, SAMPLE_S, POLL_S = 300, 300, 300, 2
+KILLS = 5
 SPEED_M_S, HEIGHT_M, FOV_DEG = 10.0, 100.0, 80
 READY = "segmenting|filtering|gridding|recording|sending by|receiving by|taking poses"
 
@@ -150,21 +152,27 @@ class Trial:
         )
 
     def restart(self, seconds: float) -> None:
-        for name, pid in self.pids().items():
-            since = len(self.log.read_text())
-            os.kill(pid, signal.SIGKILL)
-            killed_s = time.time()
-            ready = rf"\[([0-9.]+)] \[{name}]: (?:{READY})"
-            self.until(
-                lambda since=since, ready=ready: re.search(ready, self.log.read_text()[since:])
-            )
-            ready_s = float(re.findall(ready, self.log.read_text())[-1])
-            self.until(lambda ready_s=ready_s: self.seen_s > ready_s)
+        times = defaultdict(list)
+        for _, name in itertools.product(range(KILLS), self.pids()):
+            times[name].append(self._kill(name))
+            self.wait(random.uniform(2, 3))  # out of step with the sender
+        for name, each in times.items():
+            ready_s, recovered_s = np.transpose(each)
             print(
-                f"{name}: ready {ready_s - killed_s:.1f} s after the kill, and newer ground with "
-                f"its pose arrived {time.time() - ready_s:.1f} s after that"
+                f"{name}: ready {np.median(ready_s):.1f} s after the kill, and newer ground with "
+                f"its pose after {np.median(recovered_s):.1f} s "
+                f"({recovered_s.min():.1f} to {recovered_s.max():.1f})"
             )
-            self.wait(3)
+
+    def _kill(self, name: str) -> tuple[float, float]:
+        """Seconds until the node is ready again, and until ground from after that has arrived."""
+        since, ready = len(self.log.read_text()), rf"\[([0-9.]+)] \[{name}]: (?:{READY})"
+        os.kill(self.pids()[name], signal.SIGKILL)
+        killed_s = time.time()
+        self.until(lambda: re.search(ready, self.log.read_text()[since:]))
+        ready_s = float(re.findall(ready, self.log.read_text())[-1])
+        self.until(lambda: self.seen_s > ready_s)
+        return ready_s - killed_s, time.time() - killed_s
 
     def soak(self, seconds: float) -> None:
         """With a listener to the grid, and a page that polls."""

@@ -12,6 +12,7 @@ from autopilots import BOOT_S, HOME_M, UTC_S, camera_matrix, matrix, matrix_of, 
 from floodscout import InputError, TrackSettings, read_track
 from floodscout_core.geometry.attitude import Attitude
 from floodscout_core.geometry.pose import CameraAngles, Datum, Pose, PoseSample, pose_timeline
+from floodscout_core.geometry.pose_synchronizer import PoseSynchronizer
 from floodscout_core.runtime.clock_map import ClockMap
 from floodscout_core.runtime.health import Level
 from floodscout_io.autopilots.autopilots import Autopilots
@@ -20,7 +21,6 @@ from floodscout_io.autopilots.navigator import Navigator
 from floodscout_io.autopilots.settings import AutopilotSettings
 from floodscout_io.recordings.bags.reader import Bag
 from floodscout_io.telemetry.bag import read_bag_track
-from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
 from link_sim.geodesy import GeodeticPoint, LocalFrame
 
 TIMES = [step / 5 for step in range(16)]

@@ -11,6 +11,7 @@ from floodscout_core.errors import InputError
 from floodscout_core.geometry.camera import Camera
 from floodscout_core.geometry.lens import Lens
 from floodscout_core.geometry.pose import Datum, PoseSample
+from floodscout_core.geometry.pose_synchronizer import PoseSynchronizer
 from floodscout_core.images.frame import size_of
 from floodscout_core.masks.checks import check_mask
 from floodscout_core.masks.classes import ClassTable
@@ -28,7 +29,6 @@ from floodscout_link.ros.payload import RecentImages, TaskSwitch
 from floodscout_link.ros.topics import link_clock, node_transport
 from floodscout_link.sender.downlink import STEP_S, Downlink
 from floodscout_link.sender.needs import REMEDIES, lacking_for_map
-from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
 from floodscout_link.settings import DownlinkSettings
 
 _KEPT_MOTIONS, _TELL_HEIGHT_S = 256, 0.2

@@ -13,13 +13,13 @@ from floodscout_core.geometry.flat_ground import NO_HEIGHT, above_home_m, flat_g
 from floodscout_core.geometry.homography import corners, project
 from floodscout_core.geometry.measured_height import Measurement, awaiting, by_drone, weighed
 from floodscout_core.geometry.pose import HOLD_S, CameraAngles, Datum, Pose, PoseSample
+from floodscout_core.geometry.pose_synchronizer import PoseSynchronizer
 from floodscout_core.geometry.projection import Floats, GroundReference, fix_error_m
 from floodscout_core.images.frame import size_of
 from floodscout_core.mapping import faults
 from floodscout_core.mapping.evidence import Seen
 from floodscout_core.mapping.footprint import Footprint, seen_as
 from floodscout_core.masks.posed_mask import PosedMask
-from floodscout_link.sender.pose_synchronizer import PoseSynchronizer
 from semantic_extractor.grid.frames import Frames
 from semantic_extractor.grid.rolling_map import UNKNOWN, RollingMap, Surroundings
 from semantic_extractor.grid.settings import GridSettings
