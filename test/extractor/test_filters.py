@@ -204,13 +204,22 @@ def test_run_writes_task_masks_that_say_what_they_hold_through_pack_and_unpack(f
     assert not (tmp_path / "out/task_masks").exists()
 
 
+@pytest.mark.parametrize("size", [(512, 384), (1280, 960), (4000, 3000)])
 @pytest.mark.parametrize(
-    ("rows", "saw_all"), [(np.s_[100:130], True), (np.s_[120:122], False), (np.s_[100:170], False)]
+    ("doubt", "saw_all"),
+    [
+        (np.s_[100:130], True),
+        (np.s_[120:122], False),
+        (np.s_[100:170], False),
+        (np.s_[100:150, 50:70], True),
+        (np.s_[100:200, 50:70], False),
+        (np.s_[200::8, ::8], True),
+    ],
 )
-def test_only_some_doubt_along_a_shore_leaves_the_picture_whole(rows, saw_all):
+def test_only_some_doubt_along_a_shore_leaves_the_picture_whole(doubt, saw_all, size):
     mask = np.full((384, 512), 9, np.uint8)
-    mask[:100], mask[rows] = 5, 255
-    assert load_task("vqa").apply(mask, FLOODNET).task.saw_all == saw_all
+    mask[:100], mask[doubt] = 5, 255
+    assert load_task("vqa").apply(enlarge(mask, size), FLOODNET).task.saw_all == saw_all
 
 
 def test_class_filters_and_rules_need_no_torch(tmp_path):

@@ -58,6 +58,16 @@ def test_a_wrong_table_of_places_is_refused_by_name(data, rows, cause):
         open_datasets(data)
 
 
+def test_a_photo_that_is_known_to_be_mislabelled_is_left_out_by_name(data, caplog):
+    for name in ("20", "21"):
+        write_photo(data / f"flood_oblique/images/{name}.jpg", ground(96, 64))
+        write_photo(data / f"flood_oblique/masks/{name}.png", np.zeros((64, 96), np.uint8))
+    (data / "flood_oblique/splits.csv").write_text("id,split\n20,train\n21,train\n")
+    (oblique,) = (p.dataset for p in training_parts(data) if p.dataset.name == "flood_oblique")
+    assert [item.name for item in oblique.split("train")] == ["21"]
+    assert "labels are wrong: 20." in caplog.text
+
+
 def test_rivers_roads_and_harvey_are_read_by_their_own_ids(data):
     levels = np.repeat(np.array([[0, 1, 2]], np.uint8), 32, 1).repeat(64, 0)
     for name in ("rivers_roads/{}/river_1", "rivers_roads/{}/road_1", "harvey/{}/1"):

@@ -15,6 +15,8 @@ _MOST_DOUBT = 0.15
 """More than this is a gap wherever it lies."""
 _BANK_WIDTH = 0.125
 """As a share of the picture's mean side. A patch that reaches further inland may be a road."""
+_LEAST_SIDE = 512
+"""A mask of twice this or more was enlarged from the network's, so it is only sampled."""
 
 
 def has_unknown(mask: Mask, classes: ClassTable) -> bool:
@@ -23,23 +25,33 @@ def has_unknown(mask: Mask, classes: ClassTable) -> bool:
     A patch on the bank of water or of a flooded building is the segmenter's doubt of how far that
     water reaches. Such patches and scattered specks hide nothing, unless they lie along a dry road.
     """
+    step = max(max(mask.shape) // _LEAST_SIDE, 1)
+    mask = np.ascontiguousarray(mask[::step, ::step])
     is_unknown = mask == UNKNOWN
     share = np.count_nonzero(is_unknown) / mask.size
     if not LEAST_GAP <= share < _MOST_DOUBT:
         return share >= LEAST_GAP
-    reach = int(math.sqrt(LEAST_GAP * mask.size) / 2)
-    square = np.ones((2 * reach + 1,) * 2, np.uint8)
-    shores, roads = (
-        cv2.dilate(classes.has_role(mask, *roles).view(np.uint8), square).view(bool)
-        for roles in ((Role.WATER, Role.FLOODED_BUILDING), (Role.DRY_ROAD,))
-    )
-    if np.count_nonzero(is_unknown & ~shores & roads) >= LEAST_GAP * mask.size:
+    side, least = math.sqrt(mask.size), LEAST_GAP * mask.size
+    reach = int(math.sqrt(least) / 2)
+    shores = _near(classes.has_role(mask, Role.WATER, Role.FLOODED_BUILDING), reach)
+    inland = is_unknown & ~shores
+    if np.count_nonzero(inland) < least:
+        return False
+    if np.count_nonzero(inland & _near(classes.has_role(mask, Role.DRY_ROAD), reach)) >= least:
         return True
-    count, patches = cv2.connectedComponents(is_unknown.view(np.uint8))
-    adjoins = np.bincount(patches[is_unknown & shores], minlength=count) > 0
-    side = 2 * int(_BANK_WIDTH * math.sqrt(mask.size)) + 1
-    banks = cv2.dilate(shores.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
-    return bool(large_patches(is_unknown & ~(adjoins[patches] & banks), LEAST_GAP).any())
+    _, patches = cv2.connectedComponents(is_unknown.view(np.uint8))
+    areas = np.bincount(patches[is_unknown])
+    areas[patches[is_unknown & shores]] = 0
+    if areas.max() >= least:
+        return True
+    far = inland & ~_near(shores, int(_BANK_WIDTH * side))
+    return np.count_nonzero(far) >= least and bool(large_patches(far, LEAST_GAP).any())
+
+
+def _near(region: NDArray[np.bool_], reach: int) -> NDArray[np.bool_]:
+    """A dilation by a square, in a time that does not grow with its side."""
+    side = 2 * reach + 1
+    return cv2.boxFilter(region.view(np.uint8), -1, (side, side), normalize=False) > 0
 
 
 def large_patches(region: NDArray[np.bool_], least_share: float) -> NDArray[np.bool_]:

@@ -80,7 +80,8 @@ def time_rows(segmenter: Segmenter, tasks: list[Filter], scenes: list[Scene]) ->
                 action()
                 if round_:
                     times.setdefault(name, []).append(time.perf_counter() - started_s)
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    for name, median_s in medians.items():
-        share = round(median_s / medians["dense pass"], 3)
-        yield {"work": name, "median ms": round(1000 * median_s, 2), "share of dense": share}
+    # Not medians, which would hide that a filter is slow on the few masks that show a flood.
+    means = {name: statistics.mean(each) for name, each in times.items()}
+    for name, mean_s in means.items():
+        share = round(mean_s / means["dense pass"], 3)
+        yield {"work": name, "mean ms": round(1000 * mean_s, 2), "share of dense": share}

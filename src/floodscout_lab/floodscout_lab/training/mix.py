@@ -1,5 +1,6 @@
 """Which datasets a run trains on, and each one's share of the crops."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -104,6 +105,11 @@ def deal(shares: Sequence[float], first: int, count: int) -> list[int]:
 
 def _published(root: Path, name: str, share: float) -> MixPart:
     whole, wrong = published(root, name), _MISLABELLED.get(name, set())
+    if left_out := sorted(wrong & {item.name for item in whole.split("train")}):
+        logging.getLogger(__name__).warning(
+            f"Left out of {name}, since their published labels are wrong: {', '.join(left_out)}. "
+            "If those are photos of your own, rename them."
+        )
 
     def split(part: str) -> list[Labelled]:
         return [item for item in whole.split(part) if item.name not in wrong]
