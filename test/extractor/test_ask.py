@@ -258,6 +258,44 @@ def test_doubt_in_a_photo_refuses_only_what_depends_on_it():
         asked(np.s_[220:], dry, QuestionKind.BUILDINGS)
 
 
+def test_a_doubtful_puddle_leaves_the_road_unproven_and_only_a_doubtful_cut_the_scene():
+    def photo(*patches):
+        mask = street(flooded=0)
+        for patch in patches:
+            mask[patch] = UNKNOWN
+        return SegmentedPhoto.of(mask, street(flooded=0), FLOODNET)
+
+    puddle, across, yards = np.s_[178:202, 250:290], np.s_[170:210, 250:290], np.s_[60:160, :330]
+    assert photo(puddle).answer(Question(QuestionKind.SCENE)) == "non flooded"
+    for doubtful, kind in (
+        (photo(puddle), QuestionKind.ROAD),
+        (photo(across), QuestionKind.SCENE),
+        (photo(puddle, yards), QuestionKind.SCENE),
+    ):
+        with pytest.raises(CannotAnswerError, match="unknown whether part of the picture is water"):
+            doubtful.answer(Question(kind))
+
+
+@pytest.mark.parametrize(
+    ("first", "zoomed", "counts"),
+    [
+        (street(flooded=0, dry=3), street(flooded=0, dry=5), ["5", "0", "5"]),
+        (street(flooded=2, dry=3), street(flooded=4, dry=3), ["7", "4", "3"]),
+        (street(flooded=0, dry=3), street(flooded=1, dry=3), ["3", "0", "3"]),
+        (street(flooded=2, dry=3), street(flooded=0, dry=5), ["5", "2", "3"]),
+        (street(), np.where(street() == FLOODED_BUILDING, DRY_BUILDING, street()), ["5", "2", "3"]),
+        (street(), np.full_like(street(), UNKNOWN), ["5", "2", "3"]),
+    ],
+    ids=["dry", "flooded", "finds a flood", "loses the flood", "calls it dry", "sees nothing"],
+)
+def test_a_photo_is_counted_zoomed_in_which_never_changes_whether_it_is_flooded(
+    first, zoomed, counts
+):
+    photo = SegmentedPhoto.of(first, first, FLOODNET, lambda: zoomed)
+    assert [photo.answer(Question(kind)) for kind in FLOODNET_KINDS[:3]] == counts
+    assert photo.answer(parse_question("Any flooded houses?")) == says(first, "Any flooded houses?")
+
+
 def test_scattered_unknown_specks_matter_only_along_a_road():
     mask = street(flooded=0)
     for left in range(20, 380, 20):

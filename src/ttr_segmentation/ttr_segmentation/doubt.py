@@ -8,7 +8,7 @@ from ttr_segmentation.decode import Decoder
 from ttr_segmentation.engine.sparse import dense_engine
 from ttr_segmentation.segmenter import Segmenter
 from ttr_segmentation.unseen import look_at, mark_unseen
-from ttr_segmentation.working_image import working_size
+from ttr_segmentation.working_image import MAX_WORKING_PIXELS, working_size
 
 NO_DOUBT = 0.5
 """The `dry_chance` at which each pixel that can be seen gets its likeliest class."""
@@ -30,10 +30,14 @@ class MultiDecoder:
     def __len__(self) -> int:
         return len(self._decoders)
 
-    def masks(self, image: Pixels) -> list[Mask]:
-        """For RGB (H, W, 3), at its size."""
+    def masks(self, image: Pixels, *, zoom: float = 1.0) -> list[Mask]:
+        """For RGB (H, W, 3), at its size.
+
+        `zoom` multiplies the sides that the network works at, up to the picture's own.
+        """
         check_size(*size_of(image))
-        working = shrink(image, working_size(*size_of(image), self._model.working_pixels))
+        pixels = min(round(zoom**2 * self._model.working_pixels), MAX_WORKING_PIXELS)
+        working = shrink(image, working_size(*size_of(image), pixels))
         logits, look = self._engine.logits(working), look_at(working)
         masks = (
             mark_unseen(decoder.picture(logits)[0], working, look, self._model.classes)

@@ -59,6 +59,7 @@ _FACTS = {
     QuestionKind.DAMAGE: ("damage", DAMAGE_LEVELS),
 }
 FLOODNET_KINDS = tuple(kind for kind in QuestionKind if kind is not QuestionKind.DAMAGE)
+COUNT_KINDS = tuple(kind for kind in QuestionKind if kind.answers is COUNTS)
 
 
 @dataclass(frozen=True)
