@@ -50,6 +50,25 @@ def test_three_quarters_of_the_questions_are_answered_rightly(through_the_link):
 
 
 @pytest.fixture(scope="module")
+def on_photos(shared_data, tmp_path_factory):
+    """The study's row for `ask` over `val` and `test` together."""
+    out = tmp_path_factory.mktemp("ask")
+    options = ["--data", str(shared_data), "--out", str(out), "--split", "val+test"]
+    assert main(["study", *options, "--part", "ask"]) == 0
+    return json.loads((out / "report.json").read_text())["ask"][-1]
+
+
+def test_counts_on_photos_are_all_given_and_off_by_under_three(on_photos):
+    assert on_photos["counts refused"] == 0
+    assert on_photos["mean error of counts"][0] <= 2.76
+
+
+@pytest.mark.xfail(strict=True, reason="not reached: see docs/background/study.md")
+def test_four_fifths_of_the_questions_on_photos_are_answered_rightly(on_photos):
+    assert on_photos["error %"][0] <= 20
+
+
+@pytest.fixture(scope="module")
 def report(shared_data, tmp_path_factory):
     out = tmp_path_factory.mktemp("study")
     assert main(["study", "--data", str(shared_data), "--out", str(out), "--split", "test"]) == 0
