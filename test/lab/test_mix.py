@@ -60,8 +60,8 @@ def test_a_wrong_table_of_places_is_refused_by_name(data, rows, cause):
 
 def test_a_photo_that_is_known_to_be_mislabelled_is_left_out_by_name(data, caplog):
     for name in ("20", "21"):
-        write_photo(data / f"flood_oblique/images/{name}.jpg", ground(96, 64))
-        write_photo(data / f"flood_oblique/masks/{name}.png", np.zeros((64, 96), np.uint8))
+        write_photo(data / f"flood_oblique/Image/{name}.jpg", ground(96, 64))
+        write_photo(data / f"flood_oblique/Mask/{name}.png", np.zeros((64, 96), np.uint8))
     (data / "flood_oblique/splits.csv").write_text("id,split\n20,train\n21,train\n")
     (oblique,) = (p.dataset for p in training_parts(data) if p.dataset.name == "flood_oblique")
     assert [item.name for item in oblique.split("train")] == ["21"]
