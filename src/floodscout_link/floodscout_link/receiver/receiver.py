@@ -18,8 +18,8 @@ from floodscout_link.receiver.spill import Spill
 _OBJECT_BYTES = 700
 """About what Python spends on holding a part, beside its code."""
 _MOST_RUNS = 4096
-_LIVE_BYTES, _LIVE_FRAMES = 64 * 10**6, 512
-"""The frames are for each drone, and reach back to a keyframe even at 30 Hz."""
+_LIVE_BYTES, _LIVE_FRAMES, _UNSPILLED_FRAMES = 64 * 10**6, 512, 64
+"""Frames are for each drone. With no spill they must reach back to a keyframe, even at 30 Hz."""
 _RUN_SILENCE_S = 3.0
 
 
@@ -80,7 +80,8 @@ class Receiver:
     @classmethod
     def bounded(cls, auth: PacketAuth, spill: Spill | None = None) -> "Receiver":
         """For a mission of any length."""
-        return cls(auth, max_bytes=_LIVE_BYTES, max_frames=_LIVE_FRAMES, spill=spill, recalls=True)
+        frames = _UNSPILLED_FRAMES if spill else _LIVE_FRAMES
+        return cls(auth, max_bytes=_LIVE_BYTES, max_frames=frames, spill=spill, recalls=True)
 
     def accept(self, packet: bytes, now_s: float = 0.0) -> Receipt:
         """What is refused is counted in `dropped`. Only a spill's faults are raised."""
