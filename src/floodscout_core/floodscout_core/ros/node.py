@@ -19,7 +19,7 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
 from floodscout_core.errors import InputError
-from floodscout_core.memory import keep_freed_memory, keep_memory_level
+from floodscout_core.memory import keep_freed_memory
 from floodscout_core.messages import topics
 from floodscout_core.messages.to_msg import Fields
 from floodscout_core.messages.topics import Topic
@@ -265,7 +265,6 @@ def _describe(error: Exception) -> str:
 def run_node(make_node: Callable[[], FloodscoutNode[Any]]) -> int:
     """Spin until SIGINT, SIGTERM, or the node has finished. Returns the exit status."""
     keep_freed_memory()
-    keep_memory_level()
     # rclpy's own handlers would close the context under a thread that is still publishing.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = None

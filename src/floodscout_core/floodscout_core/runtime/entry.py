@@ -7,6 +7,7 @@ import os
 import sys
 
 from floodscout_core.errors import InputError
+from floodscout_core.memory import keep_memory_level
 from floodscout_core.runtime import extras
 from floodscout_core.runtime.signals import on_signals
 
@@ -27,6 +28,7 @@ def start_node(module: str, name: str, extra: str = "") -> int:
     status = 1
     atexit.register(lambda: _end(status))  # the first that is registered runs last
     prepare_process()
+    keep_memory_level()
     try:
         with extras.needed(extra, "this node"):
             node = getattr(importlib.import_module(module), name)

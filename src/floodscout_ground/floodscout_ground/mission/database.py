@@ -96,6 +96,8 @@ def connect(folder: Path, *, creates: bool = False) -> sqlite3.Connection:
         if creates:
             _verify(database)
             _try_writing(database, folder)
+        else:  # each request opens its own, which reads a page about once
+            database.execute("PRAGMA cache_size = -128")
         stack.pop_all()
     return database
 
