@@ -27,6 +27,7 @@ from floodscout_link.protocol.pose_code import pose_numbers, pose_of
 from floodscout_link.protocol.wire import DroppedError, Fault
 from floodscout_link.receiver.receiver import MaskId, Receiver
 from floodscout_link.receiver.spill import Spill
+from maps import full_disk
 from masks import blobs, exact_packets_of, packer, parts_in, picture_of, pictures, receive, sealed
 
 KEY = b"sixteen characters"
@@ -252,6 +253,13 @@ def test_a_receiver_that_spills_shows_what_one_without_limits_does(rng, max_fram
     for mask_id in whole.ids():
         shown, meant = spilling.frame(mask_id), whole.frame(mask_id)
         assert np.array_equal(shown.mask, meant.mask) and shown.metadata == meant.metadata
+
+
+def test_a_full_temporary_folder_is_named_and_not_taken_for_a_fault_of_the_map():
+    spill = Spill()
+    with full_disk(1000), pytest.raises(InputError, match=r"temporary folder.*TMPDIR") as caught:
+        spill.put("frame", bytes(10**6))
+    assert caught.value.__cause__ is None  # the station shows the cause in its place
 
 
 def test_a_long_mission_adds_nothing_to_a_bounded_receivers_memory():
