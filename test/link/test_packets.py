@@ -255,6 +255,24 @@ def test_a_receiver_that_spills_shows_what_one_without_limits_does(rng, max_fram
         assert np.array_equal(shown.mask, meant.mask) and shown.metadata == meant.metadata
 
 
+@pytest.mark.parametrize("key_is_late", [False, True])
+def test_a_keyframe_stays_while_it_is_used_and_a_late_one_completes_spilled_frames(key_is_late):
+    mask = blobs(40, 30, side=8)
+
+    def frame(number, cells, **reference):
+        header = picture_of(mask, pose=POSE, number=number).header
+        return sealed(packer().parts(header, cells.astype(np.int16), exact=False, **reference))
+
+    same = np.full(mask.shape, PREDICTED)
+    frames = [frame(n, same, reference=Reference(0, (0,) * 8)) for n in range(1, 10)]
+    frames.insert(len(frames) if key_is_late else 0, frame(0, mask))
+    receiver = Receiver(max_frames=3, spill=Spill() if key_is_late else None)
+    for packets in frames:
+        assert all(receiver.accept(packet).is_held for packet in packets)
+    shown = receiver.frame(MaskId(Origin(1, 7), 1 if key_is_late else 9))
+    assert np.array_equal(shown.mask, mask)
+
+
 def test_a_full_temporary_folder_is_named_and_not_taken_for_a_fault_of_the_map():
     spill = Spill()
     with full_disk(1000), pytest.raises(InputError, match=r"temporary folder.*TMPDIR") as caught:
