@@ -39,7 +39,7 @@ from floodscout_lab.bench.mapping.surveys import lawnmower, write_photo
 from floodscout_lab.bench.mapping.truth import score_water
 from floodscout_link.sender.sender import Sender
 from floodscout_link.settings import SenderSettings
-from maps import GEOD, NOON_S, area
+from maps import GEOD, NOON_S, TOWN, area, write_osm
 
 MIDDLE = np.zeros((HEIGHT_PX, WIDTH_PX), bool)
 MIDDLE[350:650, 500:1200] = True
@@ -116,9 +116,11 @@ def test_a_flight_is_added_to_a_map_and_fitted_to_it(tmp_path, capsys):
     second = write_lane(tmp_path / "second", 1, later_s=86400, north_m=4)
     assert main(["map", str(first), "--out", str(out), "--add"]) == 2
     assert "no map to add to" in capsys.readouterr().err
-    make_map(first, out)
+    make_map(first, out, MapSettings(roads=str(write_osm(tmp_path / "town.osm", TOWN))))
     before = poses(out)
     assert main(["map", str(second), str(first), "--out", str(out), "--add"]) == 0
+    told = capsys.readouterr().err
+    assert "4 picture(s) were on the map already" in told and "no longer has the roads" in told
     summary, rows = json.loads((out / "summary.json").read_text()), poses(out)
     assert (summary["pictures_mapped"], summary["pictures_already_mapped"]) == (8, 4)
     assert summary["status"] == "complete" and before.items() < rows.items()

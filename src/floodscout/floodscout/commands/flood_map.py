@@ -30,6 +30,7 @@ def execute(arguments: argparse.Namespace) -> None:
     settings, out = read_options(arguments, MapSettings), arguments.out
     from floodscout.mapping.job import make_map
 
+    had_roads = (out / "roads.geojson").exists()
     with stop_on_signals() as stop:
         summary = make_map(
             arguments.inputs,
@@ -41,6 +42,15 @@ def execute(arguments: argparse.Namespace) -> None:
         )
     tell_problems(summary["problems"][:_MOST_PROBLEMS])
     _tell_of_files(summary, out)
+    if repeats := summary.get("pictures_already_mapped"):
+        tell_problems([f"{repeats} picture(s) were on the map already, and were passed over"])
+    if had_roads and not settings.roads:
+        tell_problems(
+            [
+                f"{out} no longer has the roads and the list of buildings, since --roads was not "
+                f"given: for those, run `floodscout map {out} --out OTHER --roads EXTRACT`"
+            ]
+        )
     report(summary, out)
     if stop.is_set():
         raise KeyboardInterrupt
