@@ -22,7 +22,7 @@ from floodscout_io.recordings.replay.settings import (
     PlaybackSettings,
     PlayerSettings,
 )
-from floodscout_io.recordings.settings import FlightSettings
+from floodscout_io.recordings.settings import FlightSettings, PhotoSettings
 from floodscout_lab.bench.plan import BenchPlan
 from floodscout_lab.labelling.settings import LabelSettings
 from floodscout_lab.study.plan import StudyPlan
@@ -67,7 +67,8 @@ SECTIONS = {
     "The ground": GroundSettings,
     "Roads": RoadSettings,
     "The page": PageSettings,
-    "A recorded flight, beside the lens's and the track's": FlightSettings,
+    "floodscout locate, beside the lens's and the ground's": PhotoSettings,
+    "A recorded flight, beside locate's and the track's": FlightSettings,
     "floodscout map, beside the flight's, the ground's and the roads'": MapSettings,
     "floodscout doctor": DoctorSettings,
     "Every node": NodeSettings,

@@ -12,7 +12,9 @@ import pytest
 
 from autopilots import write_srt
 from floodscout import load_task
+from floodscout.commands.catalogue import COMMANDS
 from floodscout_core.masks.classes import FLOODNET
+from floodscout_core.runtime.schema import Settings
 from maps import TOWN, write_osm
 from masks import street
 from scenes import ROOT, read_results, write_video
@@ -87,6 +89,17 @@ def test_the_reference_pages_are_current(tmp_path):
     assert len(made) == 4
     for path in made:
         assert (ROOT / path.relative_to(tmp_path)).read_text() == path.read_text()
+
+
+def test_every_setting_that_a_command_takes_is_on_the_options_page():
+    for command in COMMANDS.values():
+        command.load()
+    schemas, page = Settings.__subclasses__(), (ROOT / "docs/reference/options.md").read_text()
+    for schema in schemas:
+        schemas.extend(schema.__subclasses__())
+    ours = [schema for schema in schemas if "test_" not in schema.__module__]
+    names = {name for schema in ours for name in schema.options()}
+    assert "pitch_deg" in names and [name for name in names if f"| `{name}` |" not in page] == []
 
 
 ROSDEP_KEYS = {

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="For the masks.")
     parser.add_argument(
-        "--key-file", default="", help="The key that a recording or a tlog was signed with."
+        "--key-file", default="", help="The drone's key, for a link recording or a tlog."
     )
     parser.add_argument("--overwrite", action="store_true", help="Replace masks of the same name.")
 
