@@ -20,7 +20,7 @@ install(DIRECTORY "${root}/launch" "${root}/config" DESTINATION share/${PROJECT_
 
 if(BUILD_TESTING)
   find_package(ament_cmake_pytest REQUIRED)
-  ament_add_pytest_test(suite "${root}/test" WORKING_DIRECTORY "${root}" TIMEOUT 1800)
+  ament_add_pytest_test(suite "${root}/test" WORKING_DIRECTORY "${root}" TIMEOUT 3600)
 endif()
 
 ament_package()

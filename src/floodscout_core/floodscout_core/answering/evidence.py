@@ -90,24 +90,25 @@ def _holds(seen: TaskMask, classes: ClassTable, feature: Feature) -> bool:
 def check_whole(seen: TaskMask) -> None:
     """Raises CannotAnswerError if the mask is too coarse, or lost or unknown in part."""
     if gap := _find_gap(seen):
-        raise CannotAnswerError(f"cannot answer: {gap}; ask of a mask that is whole")
+        raise CannotAnswerError(f"cannot answer: {gap}")
 
 
 def _find_gap(seen: TaskMask) -> str | None:
-    """Why the mask may not show all that it is meant to."""
+    """Why the mask may not show all that it is meant to, and what to do."""
+    whole = "ask of a mask that is whole"
     if seen.lost:
         share = sum(each.width * each.height for each in seen.lost) / seen.mask.size
-        return f"{max(share, 0.01):.0%} of the mask was lost on the link"
+        return f"{max(share, 0.01):.0%} of the mask was lost on the link; {whole}"
     columns, rows = seen.coarse_grid or size_of(seen.mask)
     if min(columns, rows) < _LEAST_SIDE * (2 if seen.coarse_grid else 1):
-        return f"the mask has only {columns}x{rows} cells"
+        return f"the mask has only {columns}x{rows} cells; ask of a finer one"
     if seen.task and seen.task.saw_all and not seen.coarse_grid:
         return None
     if not has_unknown(seen.mask, seen.classes or FLOODNET):
         return None
     if seen.coarse_grid:
-        return "only a coarse copy of the mask has arrived"
-    return "part of the picture is unknown"
+        return f"only a coarse copy of the mask has arrived; {whole}"
+    return "part of the picture is unknown; ask of its photo, or of another view"
 
 
 def check_open_water(seen: TaskMask, classes: ClassTable, kind: QuestionKind, answer: str) -> None:

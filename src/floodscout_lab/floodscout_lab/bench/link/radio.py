@@ -15,6 +15,7 @@ import numpy as np
 from floodscout.mapping.packets import map_packets
 from floodscout_core.geometry.flat_view import FlatView
 from floodscout_core.mapping import cells
+from floodscout_core.memory import release_freed_memory
 from floodscout_core.runtime.clock import Clock
 from floodscout_core.runtime.health import Level
 from floodscout_ground.georeference.ground_reference import HeightModel
@@ -211,6 +212,7 @@ def _seen_place(shots: list[Shot], now_s: float, rng: random.Random) -> tuple[fl
 
 
 def _resident_bytes() -> int:
+    release_freed_memory()  # or a leak would hide in what earlier parts have freed
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
