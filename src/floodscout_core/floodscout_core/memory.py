@@ -8,7 +8,7 @@ import time
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MEBIBYTE = 2**20
-_TRIM_EVERY_S = 10.0
+_TRIM_EVERY_S = 2.0
 
 
 def keep_freed_memory() -> None:
