@@ -1,5 +1,6 @@
 """Pictures onto the map: where they land, which are believed, and which are left off."""
 
+import contextlib
 import dataclasses
 import math
 
@@ -18,9 +19,13 @@ from floodscout_core.mapping.cells import (
 from floodscout_core.mapping.evidence import Seen
 from floodscout_core.mapping.footprint import seen_as
 from floodscout_core.masks.classes import FLOODNET, RESCUENET, ClassTable, MaskClass, Role
+from floodscout_core.runtime.clock import Clock
+from floodscout_ground.georeference.ground_reference import HeightModel
 from floodscout_ground.mission import mapper, tiles
 from floodscout_ground.mission.grid import Box, to_cells
 from floodscout_ground.mission.snapshot import open_map
+from floodscout_ground.mission.store import MapStore
+from floodscout_ground.settings import GroundSettings
 from maps import (
     HOME,
     ID,
@@ -199,6 +204,19 @@ def test_tiles_leave_memory_and_come_back_whole(tmp_path, monkeypatch):
     with open_map(roomy) as one, open_map(tight) as other:
         assert len(one.tiles) > 6
         assert all(map(np.array_equal, one.window(one.extent()), other.window(one.extent())))
+
+
+def test_late_copies_of_old_pictures_leave_none_of_their_tiles_in_memory(tmp_path):
+    places = {time_s: pose(10 * time_s) for time_s in range(0, 60, 10)}
+    coarse = [keyed_mask(LAND, at, time_s=t, coarse_grid=(40, 40)) for t, at in places.items()]
+    make_mission(tmp_path, *coarse)
+    with contextlib.closing(MapStore(tmp_path, Clock.UTC)) as store:
+        subject = mapper.Mapper(store, HeightModel(GroundSettings(takeoff_height_m="0")))
+        for time_s, at in places.items():
+            subject.add(*keyed_mask(WET, at, time_s=time_s))
+        store.commit()
+        assert not store.tiles._held
+    assert kinds_at(tmp_path, (0, 0), (500, 0)) == [WATER, WATER]
 
 
 @pytest.mark.parametrize("shrink", [1, 16, 256, 4096])

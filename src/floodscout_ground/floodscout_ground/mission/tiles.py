@@ -43,6 +43,8 @@ class _HeldTile:
     """Where the evidence has grown since the cells were concluded from it."""
     used: int = 0
     is_changed: bool = False
+    is_in_view: bool = False
+    """It has had a new picture since it was read, and not only changes to old ones."""
 
 
 class Tiles:
@@ -82,6 +84,7 @@ class Tiles:
                 self._hold(key).stale |= differs.reshape(-1)
             else:
                 held = self._hold(key)
+                held.is_in_view = True
                 evidence.add(held.evidence, view, moment)
                 held.added |= view.seen.reshape(-1) > 0
             row = (*key, *picture, database.deflated(shown.content))
@@ -106,8 +109,10 @@ class Tiles:
 
     def save(self) -> None:
         """Write what the map shows of each tile that has changed."""
-        for key, held in self._held.items():
+        for key, held in list(self._held.items()):
             self._save(key, held)
+            if not held.is_in_view:  # late copies come from all over a long flight
+                del self._held[key]
 
     def _hold(self, key: TileKey) -> _HeldTile:
         """It is to be changed before the next call."""
