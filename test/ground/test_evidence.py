@@ -206,7 +206,10 @@ def test_no_road_is_clear_behind_real_tower_blocks(shared_data, tmp_path, takeof
 
 
 def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path):
-    """On every other photo, with the bundle's poses. The vote shares no code with the map."""
+    """On every other photo, with the bundle's poses. The vote shares no code with the map.
+
+    A mask has no vote where it is unknown.
+    """
     with (shared_data / "flights/village_truth.csv").open() as file:
         truth = list(csv.DictReader(file))[::2]
     (tmp_path / "photos").mkdir()
@@ -244,7 +247,7 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
         camera = view.camera.resized(*view.mask.shape[::-1])
         (fx, fy), (cx, cy) = camera.focal_px, camera.centre_px
         warp = np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]) @ turn.T @ to_camera
-        marks = view.classes.is_water(view.mask) + np.uint8(1)
+        marks = (view.classes.is_water(view.mask) + np.uint8(1)) * (view.mask != 255)
         laid = cv2.warpPerspective(
             marks, warp, (side, side), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
         )
@@ -257,4 +260,4 @@ def test_a_real_flights_water_is_that_of_most_of_its_masks(shared_data, tmp_path
     with open_map(make_mission(tmp_path / "map", *views)) as snapshot:
         kinds = snapshot.at(to_cells(*places.T)).kind
     is_water, is_voted = kinds == WATER, (2 * wet > shown)[rows, columns]
-    assert (is_water & is_voted).sum() / (is_water | is_voted).sum() >= 0.9
+    assert (is_water & is_voted).sum() / (is_water | is_voted).sum() >= 0.95
