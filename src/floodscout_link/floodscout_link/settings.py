@@ -71,7 +71,10 @@ class SenderSettings(RadioSettings):
         1.0, "Between masks that are stored and sent live.", bounds=(0.05, 60.0)
     )
     min_iou: float = option(
-        0.95, "The water IoU that a coarse picture keeps. 1 is lossless.", bounds=(0.5, 1.0)
+        0.95,
+        "The water IoU that a coarse picture keeps, unless it is off by under 0.1% of the frame. 1 "
+        "is lossless.",
+        bounds=(0.5, 1.0),
     )
     refine: bool = option(True, "Spend what is left of the cap on full detail.")
     store: str = option(
