@@ -59,7 +59,8 @@ class VideoDecoder:
         self._container, self._stream = container, stream
         self._wanted, self._is_parallel = wanted, parallel
         codec = stream.codec_context
-        codec.options = MAX_PIXELS | ({"err_detect": "explode"} if parallel else {})
+        strictness = {"err_detect": "explode"} if parallel else {}
+        codec.options = {**MAX_PIXELS, **strictness}
         if parallel:
             codec.thread_type = "FRAME"
             codec.thread_count = min((os.cpu_count() or 1) + 1, _MOST_THREADS)

@@ -1,7 +1,7 @@
 """A video's decoded picture, upright and as RGB of any size."""
 
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -28,7 +28,7 @@ class Orientation:
     """The quarter turns and mirroring of a picture's display matrix."""
 
     def __init__(self, picture: av.VideoFrame) -> None:
-        matrix = picture.side_data.get("DISPLAYMATRIX")
+        matrix: Any = picture.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(matrix, np.int32)[:5]
         self._transposed = abs(b) > abs(a)
         down, right = (b, c) if self._transposed else (d, a)

@@ -26,11 +26,11 @@ class VideoWriter:
     ) -> None:
         options = {"movflags": "hybrid_fragmented", "frag_duration": "500000", "flush_packets": "1"}
         self._container = av.open(str(path.absolute()), "w", format="mp4", options=options)
+        effort = _CHEAPEST if crf is None else {"preset": "superfast", "crf": str(crf)}
         self._stream = self._container.add_stream(
             "libx264",
             rate=Fraction(rate_hz).limit_denominator(1001),
-            options={"tune": "zerolatency"}
-            | (_CHEAPEST if crf is None else {"preset": "superfast", "crf": str(crf)}),
+            options={"tune": "zerolatency", **effort},
         )
         self._size = size[0] // 2 * 2, size[1] // 2 * 2
         codec = self._stream.codec_context
